@@ -1,0 +1,54 @@
+"""Cross-validation folds. They depend on the rows and groups, never on the scores."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.model_selection import GroupKFold, KFold, check_cv
+
+Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+def group_codes(groups: ArrayLike, n_rows: int) -> NDArray[np.intp]:
+    """Number the groups from 0, in order of first appearance."""
+    labels = np.asarray(groups, dtype=object)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups has shape {labels.shape}, but there are {n_rows} rows.")
+    codes, _ = pd.factorize(labels)
+    if (codes < 0).any():
+        raise ValueError(f"groups is missing for {(codes < 0).sum()} rows; each row needs one.")
+    return codes
+
+
+def make_folds(
+    cv: Any, n_rows: int, groups: ArrayLike | None = None, *, seed: int | None = None
+) -> list[Fold]:
+    """(train, test) rows for a fold count, a scikit-learn splitter or a list of splits.
+
+    A count gives scikit-learn's `KFold` or `GroupKFold`, shuffled if there is a `seed`.
+    """
+    codes = None if groups is None else group_codes(groups, n_rows)
+    if isinstance(cv, Integral):
+        if int(cv) < 2:
+            raise ValueError(f"Cross-validation needs at least 2 folds, got {cv}.")
+        available = n_rows if codes is None else codes.max() + 1
+        if available < cv:
+            found = f"n_samples={n_rows}" if codes is None else f"only {available} groups"
+            raise ValueError(f"Cannot make {cv} folds from {found}; use fewer folds.")
+        kind = KFold if codes is None else GroupKFold
+        cv = kind(cv, shuffle=seed is not None, random_state=seed)
+    rows = np.arange(n_rows)
+    try:
+        folds = [(rows[a], rows[b]) for a, b in check_cv(cv).split(rows[:, None], groups=codes)]
+    except IndexError as error:
+        raise ValueError(f"cv does not index these {n_rows} rows: {error}") from None
+    if not folds or not all(len(train) and len(test) for train, test in folds):
+        raise ValueError("cv must give at least one fold, each with training and test rows.")
+    if codes is not None and any(np.isin(codes[b], codes[a]).any() for a, b in folds):
+        raise ValueError(
+            "cv puts rows of one group in both training and test. "
+            "Give a number of folds or a group-aware splitter."
+        )
+    return folds

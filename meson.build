@@ -1,0 +1,47 @@
+project(
+  'fasmtfl',
+  'c',
+  'cython',
+  meson_version: '>=1.2',
+  default_options: ['buildtype=release', 'c_std=c11'],
+)
+
+py = import('python').find_installation(pure: false)
+cc = meson.get_compiler('c')
+
+# Directives are flags because a header comment does not reach inlines from a .pxd file.
+checked = get_option('b_sanitize').contains('address') ? 'True' : 'False'
+cython_args = [
+  '-Xboundscheck=' + checked,
+  '-Xinitializedcheck=' + checked,
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+]
+
+# Enough to vectorise sums and square roots; unlike -ffast-math, NaN and infinity still work.
+c_args = cc.get_supported_arguments(
+  '-fno-math-errno',
+  '-fno-trapping-math',
+  '-fno-signed-zeros',
+  '-fassociative-math',
+  '-ffp-contract=fast',
+  '-Wno-psabi',
+)
+
+foreach name : ['_rvm']
+  py.extension_module(
+    name,
+    'src' / name + '.pyx',
+    cython_args: cython_args + ['--module-name', 'fasmtfl.' + name],
+    c_args: c_args,
+    include_directories: 'src',
+    install: true,
+    subdir: 'fasmtfl',
+  )
+endforeach
+
+caches = ['__pycache__']
+foreach package : ['cli', 'fas', 'io', 'report', 'rvm', 'study']
+  caches += package / '__pycache__'
+endforeach
+install_subdir('fasmtfl', install_dir: py.get_install_dir(), exclude_directories: caches)

@@ -1,0 +1,7 @@
+cdef extern from "simd.h" nogil:
+    # As a return type: compile the function, and all it inlines, once per vector width.
+    ctypedef void vectorised "CLONED void"
+    ctypedef double vectorised_double "CLONED double"
+
+    # As an argument type: nothing else in the function touches this memory.
+    ctypedef double* unaliased
