@@ -1,0 +1,1 @@
+"""Benchmarks. Run a script from the checkout as `python -m bench.NAME`."""
