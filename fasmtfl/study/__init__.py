@@ -1,0 +1,1 @@
+"""Whole analyses: comparing models, and saying how sure their results are."""

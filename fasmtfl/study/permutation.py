@@ -1,0 +1,189 @@
+"""Whether the features predict the scores better than chance, beyond the covariates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fasmtfl.base import Floats, check_count, check_same_rows
+from fasmtfl.folds import Fold
+from fasmtfl.metrics import count_observed, spread
+from fasmtfl.parallel import checkpoint, run_tasks
+from fasmtfl.study.baselines import least_squares
+from fasmtfl.study.data import StudyData, check_seed, check_study, outer_folds
+from fasmtfl.study.exchange import Exchange, find_exchange
+from fasmtfl.study.models import Options, check_model, fit_estimator, make_model, predict_scores
+
+# Permutations that share a fold's work on X. It is fixed, so that n_jobs cannot change a result.
+_BATCH = 25
+_MAX_PERMUTATIONS = 1_000_000
+# A model that adds under this share of a score's sd to the covariates' prediction adds nothing.
+_NEGLIGIBLE = 1e-6
+_TIE = 1e-9
+
+
+@dataclass(frozen=True, repr=False)
+class PermutationTest:
+    """The result of `permutation_test`.
+
+    Attributes
+    ----------
+    table : `score, n, r, p_value, p_corrected`. `r` is the out-of-fold correlation between what the
+        model adds to the covariates' prediction and what that prediction misses. `p_corrected`
+        holds the family-wise error over the scores.
+    p_value : for the hypothesis that no score can be predicted; the least `p_corrected`.
+    null : `r` for each permutation (rows) and score (columns).
+    settings : the protocol, as plain values. `movable` is the share of rows that could be moved.
+    """
+
+    table: pd.DataFrame
+    p_value: float
+    null: pd.DataFrame
+    settings: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return self.table.to_string(index=False)
+
+
+@dataclass(frozen=True)
+class _Null:
+    """Freedman and Lane's permuted scores: the covariates' fit, plus exchanged residuals."""
+
+    fitted: Floats
+    residuals: Floats
+    exchange: Exchange
+    seed: int
+
+    def scores(self, number: int) -> Floats:
+        """Permutation `number`, where 0 is the data as observed."""
+        if number == 0:
+            return self.fitted + self.residuals
+        rng = np.random.default_rng([self.seed, number])
+        return self.fitted + self.residuals[self.exchange.draw(rng)]
+
+
+def permutation_test(
+    X: ArrayLike,
+    Y: ArrayLike,
+    *,
+    model: Any = "fas",
+    n_permutations: int = 199,
+    cv: Any = 5,
+    inner_cv: int = 5,
+    groups: ArrayLike | None = None,
+    blocks: ArrayLike | None = None,
+    covariates: Any = None,
+    graph: Any = "correlation",
+    standardize: bool = True,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+) -> PermutationTest:
+    """Repeat the whole nested cross-validation, tuning included, on permuted scores.
+
+    Whole groups trade their scores, all scores together. With covariates, only what the covariates
+    leave unexplained is permuted, so the test is of what the features add to them.
+
+    Parameters
+    ----------
+    model : a name from `fasmtfl.study.models.MODELS`, or a scikit-learn regressor.
+    n_permutations : the smallest possible p-value is 1 / (n_permutations + 1).
+    blocks : a label per row, such as the site. Scores move only within a block.
+    X, Y, cv, inner_cv, groups, covariates, graph, standardize, n_jobs, random_state : as for
+        `evaluate`.
+
+    Returns
+    -------
+    A `PermutationTest`.
+    """
+    check_model(model)
+    if check_count("n_permutations", n_permutations) > _MAX_PERMUTATIONS:
+        raise ValueError(f"n_permutations can be at most {_MAX_PERMUTATIONS:,}.")
+    check_same_rows(X=X, Y=Y, blocks=blocks)
+    data = check_study(X, Y, groups, covariates)
+    seed = check_seed(random_state)
+    options = Options(graph, standardize, check_count("inner_cv", inner_cv, 2), seed)
+    folds = outer_folds(data, cv, seed)
+    null = _make_null(data, blocks, seed)
+    numbers = range(n_permutations + 1)
+    batches = [numbers[start : start + _BATCH] for start in numbers[::_BATCH]]
+    sums = run_tasks(
+        partial(_run_batch, model, data, options, null),
+        [(fold, batch) for fold in folds for batch in batches],
+        n_jobs=n_jobs,
+        progress="Permutations",
+    )
+    totals = np.concatenate(sums).reshape(len(folds), len(numbers), 3, -1).sum(axis=0)
+    norms = np.sqrt(totals[:, 1]) * np.sqrt(totals[:, 2])
+    r = totals[:, 0] / np.where(norms > 0, norms, np.inf)
+    table = _p_values(data, r)
+    settings = {
+        "model": model if isinstance(model, str) else type(model).__name__,
+        "n_permutations": int(n_permutations),
+        "cv": len(folds),
+        "inner_cv": int(inner_cv),
+        "covariates": [str(name) for name in data.features[data.covariates]],
+        "grouped": data.groups is not None,
+        "blocks": blocks is not None,
+        "movable": float(null.exchange.movable.mean()),
+        "random_state": seed,
+    }
+    null_table = pd.DataFrame(r[1:], columns=data.scores)
+    return PermutationTest(table, float(table.p_corrected.min()), null_table, settings)
+
+
+def _make_null(data: StudyData, blocks: ArrayLike | None, seed: int) -> _Null:
+    Z = data.filled_covariates()
+    coef, intercept = least_squares(Z, data.Y)
+    fitted = Z @ coef.T + intercept
+    return _Null(fitted, data.Y - fitted, find_exchange(data, blocks), seed)
+
+
+def _run_batch(
+    model: Any, data: StudyData, options: Options, null: _Null, task: tuple[Fold, range]
+) -> Floats:
+    """For each permutation and score, the three sums over a test fold that make a correlation."""
+    (train, test), numbers = task
+    training, test_X = data.split((train, test))
+    permuted = [null.scores(number) for number in numbers]
+    fits = _fit_each(model, training, options, [Y[train] for Y in permuted])
+    Z, test_Z = training.X[:, data.covariates], test_X[:, data.covariates]
+    sd = spread(data.Y)
+    floor = np.where(sd > 0, _NEGLIGIBLE * sd, np.inf)
+    sums = []
+    for Y, fit in zip(permuted, fits, strict=True):
+        coef, intercept = least_squares(Z, Y[train])
+        baseline = test_Z @ coef.T + intercept
+        missed, added = Y[test] - baseline, predict_scores(fit, test_X) - baseline
+        added[np.isnan(missed) | (np.abs(added) < floor)] = 0
+        sums.append(np.nansum([added * missed, added**2, missed**2], axis=1))
+    return np.array(sums)
+
+
+def _fit_each(model: Any, data: StudyData, options: Options, Ys: list[Floats]) -> Iterator[Any]:
+    estimator = make_model(model, data, options)
+    if hasattr(estimator, "fit_each"):
+        yield from estimator.fit_each(data.X, Ys, data.groups)
+        return
+    for Y in Ys:
+        checkpoint()
+        yield fit_estimator(estimator, replace(data, Y=Y))
+
+
+def _p_values(data: StudyData, r: Floats) -> pd.DataFrame:
+    """Row 0 of `r` is the observed one, and counts as one of the permutations."""
+    counts = count_observed(data.Y)
+    # Chance correlations shrink with the root of the sample, which differs between scores.
+    z = r * np.sqrt(counts)
+    return pd.DataFrame(
+        {
+            "score": data.scores,
+            "n": counts,
+            "r": np.where(spread(data.Y) > 0, r[0], np.nan),
+            "p_value": (z >= z[0] - _TIE).mean(axis=0),
+            "p_corrected": (z.max(axis=1, keepdims=True) >= z[0] - _TIE).mean(axis=0),
+        }
+    )

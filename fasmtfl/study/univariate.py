@@ -1,0 +1,132 @@
+"""Each feature against each score by itself: the second paper's voxel-wise maps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import linalg, sparse, special, stats
+
+from fasmtfl.base import Floats, Indices
+from fasmtfl.parallel import single_threaded_blas
+from fasmtfl.study.data import StudyData, check_study, column_blocks
+from fasmtfl.study.intervals import check_level
+
+# What is left of a column, relative to its spread, when the covariates explain all of it.
+_EXPLAINED = 1e-9
+
+
+@dataclass(frozen=True)
+class CorrelationMaps:
+    """DataFrames with a row for each column of X, in order, and a column for each score.
+
+    They hold NaN for covariates, and where a feature or score is constant.
+
+    Attributes
+    ----------
+    r : the correlation, partial if there are covariates.
+    t : its t statistic.
+    p : the two-sided p-value.
+    q : the p-value adjusted for the false discovery rate over a score's features
+        (Benjamini and Hochberg).
+    """
+
+    r: pd.DataFrame
+    t: pd.DataFrame
+    p: pd.DataFrame
+    q: pd.DataFrame
+
+    def significant(self, fdr: float = 0.05) -> pd.DataFrame:
+        """The t statistics that survive this false discovery rate, and 0 elsewhere."""
+        return self.t.where(self.q <= check_level(fdr), 0.0)
+
+
+def correlation_maps(
+    X: ArrayLike, Y: ArrayLike, *, groups: ArrayLike | None = None, covariates: Any = None
+) -> CorrelationMaps:
+    """Correlate every feature with every score, over the rows in which both are observed.
+
+    Parameters
+    ----------
+    X, Y : as for `evaluate`.
+    groups : a label per row. With groups or repeated ids, t treats each group as one observation.
+    covariates : columns of X, by name or index, to regress out of the features and the scores.
+        Their own gaps are filled with the mean.
+
+    Returns
+    -------
+    `CorrelationMaps`.
+    """
+    data = check_study(X, Y, groups, covariates)
+    Z = data.filled_covariates()
+    maps = np.full((3, len(data.features), len(data.scores)), np.nan)
+    with single_threaded_blas:
+        for columns, feature_rows in _feature_patterns(data):
+            for scores, score_rows in _patterns(~np.isnan(data.Y)):
+                rows = np.flatnonzero(feature_rows & score_rows)
+                maps[:, columns[:, None], scores] = _correlate(data, Z, rows, columns, scores)
+    r, t, p = maps
+    q = p.copy()
+    for column, tested in zip(q.T, ~np.isnan(p.T), strict=True):
+        column[tested] = stats.false_discovery_control(column[tested])
+    tables = (pd.DataFrame(m, index=data.features, columns=data.scores) for m in (r, t, p, q))
+    return CorrelationMaps(*tables)
+
+
+def _patterns(observed: np.ndarray) -> list[tuple[Indices, np.ndarray]]:
+    """The columns that are observed in the same rows, and those rows."""
+    codes = pd.factorize(np.array([column.tobytes() for column in observed.T], dtype=object))[0]
+    members = pd.Series(codes).groupby(codes).indices.values()
+    return [(columns, observed[:, columns[0]]) for columns in members]
+
+
+def _feature_patterns(data: StudyData) -> list[tuple[Indices, np.ndarray]]:
+    measures = np.setdiff1d(np.arange(len(data.features)), data.covariates)
+    gaps = np.intersect1d(measures, data.gaps)
+    partly = [(gaps[at], rows) for at, rows in _patterns(~np.isnan(data.X[:, gaps]))]
+    return [(np.setdiff1d(measures, gaps), np.ones(len(data.X), dtype=bool)), *partly]
+
+
+def _correlate(
+    data: StudyData, Z: Floats, rows: Indices, columns: Indices, scores: Indices
+) -> Floats:
+    """r, t and p as (3, columns, scores)."""
+    maps = np.full((3, len(columns), len(scores)), np.nan)
+    if len(rows) < 3:
+        return maps
+    basis = linalg.orth(_unit_residuals(Z[rows], np.empty((len(rows), 0))), rcond=_EXPLAINED)
+    units = pd.factorize(data.units[rows])[0]
+    grouped = units.max() + 1 < len(rows)
+    dof = min(len(rows) - 2 - basis.shape[1], units.max())
+    if dof < 1:
+        return maps
+    y = _unit_residuals(data.Y[np.ix_(rows, scores)], basis)
+    for block in column_blocks(len(rows), np.arange(len(columns))):
+        x = _unit_residuals(data.X[:, columns[block]][rows], basis)
+        r = np.where(np.outer(x.any(axis=0), y.any(axis=0)), x.T @ y, np.nan).clip(-1, 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = _grouped_t(x, y, r, units) if grouped else r * np.sqrt(dof / (1 - r**2))
+        maps[:, block] = r, t, 2 * special.stdtr(dof, -np.abs(t))
+    return maps
+
+
+def _unit_residuals(values: Any, basis: Floats) -> Floats:
+    """Columns less their mean and their part in `basis`, at unit length; 0 if nothing is left."""
+    # Subtracting a row first makes a constant column exactly zero.
+    residuals = np.subtract(values, values[0], dtype=np.float64)
+    residuals -= residuals.mean(axis=0)
+    before = after = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+    if basis.size:
+        residuals -= basis @ (basis.T @ residuals)
+        after = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+    residuals /= np.where(after > _EXPLAINED * before, after, np.inf)
+    return residuals
+
+
+def _grouped_t(x: Floats, y: Floats, r: Floats, units: Indices) -> Floats:
+    """The one-sample t of the groups' contributions to r, which are independent."""
+    n_units, positions = units.max() + 1, np.arange(len(units))
+    squares = [np.square(sparse.csr_array((v, (units, positions))) @ x).sum(axis=0) for v in y.T]
+    deviations = np.maximum(np.transpose(squares) - r**2 / n_units, 0)
+    return r / np.sqrt(deviations * n_units / (n_units - 1))
