@@ -1,0 +1,1 @@
+"""Reading researchers' files, and writing models and results."""
