@@ -3,8 +3,8 @@
 Fortran sees a row-major matrix as its transpose, so operands and triangles are swapped here.
 `ld*` is the distance between rows. Symmetric and triangular matrices use their lower triangle.
 """
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
-from scipy.linalg.cython_lapack cimport dpotrf, dpotri
+from scipy.linalg.cython_blas cimport dgemm, dsyr2k, dsyrk, dtrmm, dtrsm
+from scipy.linalg.cython_lapack cimport dlatrd, dlauum, dormtr, dpotrf, dpotri, dtrtri
 
 ctypedef int blas_int
 
@@ -50,3 +50,53 @@ cdef inline void invert_from_cholesky(blas_int n, double* a, blas_int lda) noexc
     """a = inv(a @ a.T), for a Cholesky factor a."""
     cdef blas_int info
     dpotri("U", &n, a, &lda, &info)
+
+
+cdef inline void invert_lower(blas_int n, double* lower, blas_int ldl) noexcept nogil:
+    """lower = inv(lower), for a Cholesky factor."""
+    cdef blas_int info
+    dtrtri("U", "N", &n, lower, &ldl, &info)
+
+
+cdef inline void square_lower(blas_int n, double* lower, blas_int ldl) noexcept nogil:
+    """lower = lower.T @ lower."""
+    cdef blas_int info
+    dlauum("U", &n, lower, &ldl, &info)
+
+
+cdef inline void multiply_lower(
+    bint transpose, blas_int m, blas_int n, const double* lower, blas_int ldl,
+    double* b, blas_int ldb,
+) noexcept nogil:
+    """b[:m, :n] = (lower.T if transpose else lower) @ b."""
+    cdef char op = b"T" if transpose else b"N"
+    cdef double one = 1
+    dtrmm("R", "U", &op, "N", &n, &m, &one, <double*>lower, &ldl, b, &ldb)
+
+
+cdef inline void reduce_panel(
+    blas_int n, blas_int k, double* a, blas_int lda, double* off_diagonal, double* tau,
+    double* work,
+) noexcept nogil:
+    """Bring the first k rows of symmetric a to tridiagonal form; work holds k * n numbers.
+
+    Unlike the rest of this file it reads the upper triangle, where it leaves the reflectors.
+    """
+    cdef blas_int rest = n - k
+    cdef double one = 1, minus_one = -1
+    dlatrd("L", &n, &k, a, &lda, off_diagonal, tau, work, &n)
+    if rest:
+        dsyr2k(
+            "L", "N", &rest, &k, &minus_one, a + k, &lda, work + k, &n,
+            &one, a + <Py_ssize_t>k * lda + k, &lda,
+        )
+
+
+cdef inline void apply_reflectors(
+    bint transpose, blas_int m, blas_int n, double* a, const double* tau, double* b,
+    double* work, blas_int work_size,
+) noexcept nogil:
+    """Each of the m rows of b becomes (q.T if transpose else q) @ row, q from `reduce_panel`."""
+    cdef char op = b"T" if transpose else b"N"
+    cdef blas_int info
+    dormtr("L", "L", &op, &n, &m, a, &n, <double*>tau, b, &n, work, &work_size, &info)

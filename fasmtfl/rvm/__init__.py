@@ -1,0 +1,1 @@
+"""Kernel models: the joint relevance vector machine, its ensemble, and kernel ridge."""

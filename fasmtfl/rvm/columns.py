@@ -1,0 +1,98 @@
+"""The columns of X, centred and scaled as they are read. X itself is never copied whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+
+from fasmtfl import _rvm_linalg
+from fasmtfl.base import Features, Floats, Indices
+from fasmtfl.rvm.blocks import blocks
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+_CACHED_COLUMNS = 256  # a block of them stays in the processor's cache until BLAS reads it
+
+
+def column_moments(X: Features) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation, the latter 0 if it varies only by rounding."""
+    total, squares = np.zeros((2, X.shape[1]))
+    for part in blocks(X.shape[1], len(X) // 16):
+        _rvm_linalg.shifted_moments(X[:, part], total[part], squares[part])
+    if not np.isfinite(squares).all() or not np.isfinite(X[0]).all():
+        assert_all_finite(X, input_name="X")
+        raise ValueError("X holds values too large to square; change its units.")
+    total /= len(X)
+    mean = X[0] + total
+    deviation = np.sqrt(np.maximum(squares / len(X) - total**2, 0))
+    deviation[deviation <= _ROUNDING * np.abs(mean)] = 0
+    return mean, deviation
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`(X[:, index] - mean) * factor`, in float64 whatever the type and order of X."""
+
+    X: Features
+    index: Indices
+    mean: Floats
+    factor: Floats
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, positions: Indices | slice) -> "Columns":
+        """Some of these columns."""
+        return replace(
+            self,
+            index=self.index[positions],
+            mean=self.mean[positions],
+            factor=self.factor[positions],
+        )
+
+    def read(self, rows: Indices | None = None) -> Floats:
+        """All the values, or those of some rows."""
+        X = self.X if rows is None else self.X[rows]
+        out = np.empty((len(X), len(self)))
+        for part in blocks(len(X), len(self)):
+            _rvm_linalg.gather(X[part], self.index, self.mean, self.factor, out[part])
+        return out
+
+    def read_blocks(self, flops: float = 0) -> Iterator[tuple[slice, Floats]]:
+        """Positions and values of a few columns at a time, each column costing `flops` to use.
+
+        A block is overwritten by the next.
+        """
+        n_rows, buffer = len(self.X), None
+        for part in blocks(len(self), n_rows, flops, _CACHED_COLUMNS):
+            size = n_rows * (part.stop - part.start)
+            buffer = np.empty(size) if buffer is None else buffer
+            block = buffer[:size].reshape(n_rows, -1)
+            _rvm_linalg.gather(self.X, self.index[part], self.mean[part], self.factor[part], block)
+            yield part, block
+
+    def add_gram(self, out: Floats) -> None:
+        """Add the rows' inner products to the lower triangle of `out`."""
+        for _, block in self.read_blocks(out.size):
+            _rvm_linalg.add_gram(block, False, out)
+
+    def gram(self) -> Floats:
+        """values @ values.T"""
+        out = np.zeros((len(self.X), len(self.X)))
+        self.add_gram(out)
+        _rvm_linalg.mirror(out)
+        return out
+
+    def combine_rows(self, coefficients: Floats) -> Floats:
+        """coefficients @ values"""
+        out = np.empty((len(coefficients), len(self)))
+        for part, block in self.read_blocks(2 * coefficients.size):
+            out[:, part] = coefficients @ block
+        return out
+
+    def project(self, vectors: Floats) -> Floats:
+        """values @ vectors.T"""
+        out = np.zeros((len(self.X), len(vectors)))
+        for part, block in self.read_blocks(2 * out.size):
+            out += block @ vectors[:, part].T
+        return out

@@ -1,0 +1,132 @@
+"""Kernel matrices over the training rows, held whole or as a narrow factor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fasmtfl import _rvm_linalg
+from fasmtfl.base import Floats, Indices
+from fasmtfl.rvm.blocks import blocks, require_memory, squared_norms
+from fasmtfl.rvm.columns import Columns
+
+_NARROW = 0.75  # columns per row below which the factor is cheaper than the matrix
+_WORKING_COPIES = 5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """K = matrix, or K = matrix @ matrix.T if `factored`.
+
+    A model's coefficients weigh the columns of `matrix`: subjects, or features if `factored`.
+    """
+
+    matrix: Floats
+    factored: bool = False
+    linear: bool = False
+    source: "tuple[Kernel, Indices] | None" = None  # the kernel and rows that this was taken from
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def take(self, rows: Indices) -> "Kernel":
+        """The kernel of some of the rows."""
+        if len(rows) == len(self) and (rows == np.arange(len(self))).all():
+            return self
+        source = (self, rows) if self.factored else None
+        return Kernel(self.between(rows, rows), self.factored, self.linear, source)
+
+    def between(self, rows: Indices, training: Indices) -> Floats:
+        """What the coefficients of a model of the `training` rows multiply to predict `rows`."""
+        out = np.empty((len(rows), self.matrix.shape[1] if self.factored else len(training)))
+        for part in blocks(len(rows), self.matrix.shape[1]):
+            values = self.matrix[rows[part]]
+            out[part] = values if self.factored else values.take(training, axis=1)
+        return out
+
+    @cached_property
+    def cross(self) -> Floats:
+        """matrix.T @ matrix, from the source's where few of its rows were left out."""
+        if self.source is not None:
+            source, rows = self.source
+            absent = np.ones(len(source), dtype=bool)
+            absent[rows] = False
+            if absent.sum() == len(source) - len(rows) < len(rows):
+                return source.cross - _cross_product(source.matrix[absent])
+        return _cross_product(self.matrix)
+
+    @cached_property
+    def trace(self) -> float:
+        """The trace of K."""
+        return float(squared_norms(self.matrix).sum() if self.factored else self.matrix.trace())
+
+
+def _cross_product(matrix: Floats) -> Floats:
+    out = np.zeros((matrix.shape[1], matrix.shape[1]))
+    for rows in blocks(len(matrix), 1, out.size):
+        _rvm_linalg.add_gram(matrix[rows], True, out)
+    _rvm_linalg.mirror(out)
+    return out
+
+
+def is_narrow(n_rows: int, n_columns: int) -> bool:
+    """Whether a linear kernel is better held as its features."""
+    return n_columns < _NARROW * n_rows
+
+
+def require_kernel_memory(n_rows: int, n_columns: int, extra_copies: int = 0) -> None:
+    """Refuse a kernel of this shape if a fit's copies of it cannot be held."""
+    require_memory(
+        8 * n_rows * n_columns * (_WORKING_COPIES + extra_copies),
+        f"A kernel model of {n_rows:,} rows",
+        "Use fewer rows, or the linear kernel on fewer features than rows.",
+    )
+
+
+def linear_kernel(columns: Columns) -> Kernel:
+    """The rows' inner products."""
+    n_rows = len(columns.X)
+    narrow = is_narrow(n_rows, len(columns))
+    require_kernel_memory(n_rows, len(columns) if narrow else n_rows)
+    return Kernel(columns.read() if narrow else columns.gram(), factored=narrow, linear=True)
+
+
+def default_gamma(mean_squared_distance: float) -> float:
+    """The RBF width at which a typical pair of rows has a kernel value of 1/e."""
+    return 1 / mean_squared_distance if mean_squared_distance > 1e-20 else 1.0
+
+
+def rbf(products: Floats, row_norms: Floats, column_norms: Floats, gamma: float) -> Floats:
+    """exp(-gamma * squared distance), from inner products (overwritten) and squared norms."""
+    for rows in blocks(len(products), 64 * len(column_norms)):
+        block = products[rows]
+        block *= 2
+        block -= row_norms[rows, None]
+        block -= column_norms
+        np.minimum(block, 0, out=block)
+        block *= gamma
+        np.exp(block, out=block)
+    return products
+
+
+def rbf_blocks(columns: Columns, vectors: Floats, gamma: float) -> Iterator[tuple[slice, Floats]]:
+    """Some rows of `columns` at a time, and their RBF kernel with `vectors`."""
+    norms = squared_norms(vectors)
+    for rows in blocks(len(columns.X), sum(vectors.shape), 2 * vectors.size):
+        values = replace(columns, X=columns.X[rows]).read()
+        yield rows, rbf(values @ vectors.T, squared_norms(values), norms, gamma)
+
+
+def rbf_predict(columns: Columns, vectors: Floats, gamma: float, dual: Floats) -> Floats:
+    """(rows, scores) values of the RBF expansion with (scores, vectors) coefficients `dual`."""
+    return np.concatenate([block @ dual.T for _, block in rbf_blocks(columns, vectors, gamma)])
+
+
+def rbf_kernel(columns: Columns, gamma: float | None) -> tuple[Kernel, float]:
+    """The RBF kernel of centred columns, and the gamma that it used."""
+    require_kernel_memory(len(columns.X), len(columns.X))
+    gram = columns.gram()
+    norms = gram.diagonal().copy()
+    gamma = default_gamma(2 * norms.mean()) if gamma is None else gamma
+    return Kernel(rbf(gram, norms, norms, gamma)), gamma

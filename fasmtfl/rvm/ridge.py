@@ -1,0 +1,141 @@
+"""Kernel ridge regression with unpenalised covariates, for a whole grid of penalties at once."""
+
+from functools import partial
+
+import numpy as np
+
+from fasmtfl.base import Floats, Indices
+from fasmtfl.folds import Fold, make_folds
+from fasmtfl.parallel import run_tasks
+from fasmtfl.rvm.blocks import blocks, product
+from fasmtfl.rvm.kernels import Kernel
+from fasmtfl.rvm.scores import Adjustment, Scores
+from fasmtfl.rvm.tridiagonal import Tridiagonal
+
+_PER_DECADE = 4
+_NOISE_FOLDS = 10
+
+
+def penalty_grid(kernel: Kernel) -> Floats:
+    """Falling penalties, from one that fits nothing to a millionth of the mean eigenvalue."""
+    decades = 8 + np.log10(max(min(kernel.matrix.shape), 1))
+    trace = kernel.trace if kernel.trace > 0 else 1.0
+    return trace * 10 ** (2 - np.arange(int(decades * _PER_DECADE) + 1) / _PER_DECADE)
+
+
+class Ridge:
+    """The ridge problem on the given rows of a kernel, with the design projected out."""
+
+    def __init__(self, kernel: Kernel, design: Floats, rows: Indices) -> None:
+        self.kernel = kernel.take(rows)
+        self.design = design[rows]
+        self.adjustment = Adjustment(self.design, np.arange(len(rows)))
+        matrix = self.kernel.matrix
+        self.explained = self.adjustment.inverse @ matrix  # of each column, by the design
+        if kernel.factored:
+            system = self.kernel.cross - (matrix.T @ self.design) @ self.explained
+        else:
+            # The design's directions get an ordinary eigenvalue. Left at zero, rounding in them
+            # would be magnified by the smallest penalties.
+            self._filler = max(self.kernel.trace / len(rows), 0)
+            half = self.explained - (self.explained @ self.adjustment.inverse.T) @ self.design.T / 2
+            half -= self._filler / 2 * self.adjustment.inverse
+            system = np.hstack([self.design, half.T]) @ np.vstack([half, self.design.T])
+            np.subtract(matrix, system, out=system)
+        self._system = Tridiagonal(system)
+
+    def coefficients(self, targets: Floats, penalties: Floats) -> Floats:
+        """(targets, penalties, kernel columns), for targets that are free of the design."""
+        sides = targets @ self.kernel.matrix if self.kernel.factored else targets
+        return self._system.solve(sides, penalties)
+
+    def leave_one_out_errors(self, targets: Floats, penalties: Floats) -> Floats:
+        """Mean squared leave-one-out residuals, as (targets, penalties)."""
+        leverages = self.adjustment.leverages()[:, None]
+        residuals = self.coefficients(targets, penalties)
+        if self.kernel.factored:
+            features = self.kernel.matrix - self.design @ self.explained
+            fitted = product(residuals.reshape(-1, features.shape[1]), features.T)
+            residuals = targets[:, None] - fitted.reshape(len(targets), len(penalties), -1)
+            divisors = 1 - leverages - self._system.quadratic_forms(features, penalties)
+        else:
+            divisors = self._system.quadratic_forms(np.eye(len(leverages)), penalties)
+            divisors -= leverages / (self._filler + penalties)
+        # A row that a covariate singles out cannot be predicted from the others.
+        rows = leverages[:, 0] < 1 - 1e-8
+        divisors = np.where(divisors > 0, divisors, np.nan)[rows]
+        return np.mean((residuals[:, :, rows] / divisors.T) ** 2, axis=2)
+
+
+def fit_ridge(kernel: Kernel, scores: Scores, penalties: Floats) -> Floats:
+    """Coefficients (scores, kernel columns) in the scores' units, at one penalty per score."""
+    out = np.zeros((len(penalties), kernel.matrix.shape[1]))
+    for pattern in scores.varying_patterns() if out.size else []:
+        rows = pattern.adjustment.rows
+        ridge = Ridge(kernel, scores.design, rows)
+        distinct, position = np.unique(penalties[pattern.scores], return_inverse=True)
+        solved = ridge.coefficients(scores.targets[pattern.scores][:, rows], distinct)
+        columns = np.arange(out.shape[1]) if kernel.factored else rows
+        out[np.ix_(pattern.scores, columns)] = solved[np.arange(len(position)), position]
+    return out * scores.scale[:, None]
+
+
+def _predict_fold(kernel: Kernel, scores: Scores, penalties: Floats, fold: Fold) -> Floats:
+    """Predictions of `scores.targets` for the test rows, as (scores, penalties, rows)."""
+    train, test = fold
+    out = np.zeros((len(scores.targets), len(penalties), len(test)))
+    for pattern in scores.varying_patterns():
+        rows = train[pattern.adjustment.design[train, 0] > 0]
+        if not len(rows):
+            continue
+        ridge = Ridge(kernel, scores.design, rows)
+        targets = scores.targets[pattern.scores][:, rows]
+        baseline = targets @ ridge.adjustment.inverse.T @ scores.design[test].T
+        targets = ridge.adjustment.residuals(targets)
+        new_rows = kernel.between(test, rows) - scores.design[test] @ ridge.explained
+        for part in blocks(len(targets), len(penalties) * new_rows.shape[1]):
+            solved = ridge.coefficients(targets[part], penalties)
+            fitted = product(solved.reshape(-1, solved.shape[2]), new_rows.T)
+            out[pattern.scores[part]] = fitted.reshape(*solved.shape[:2], -1) + baseline[part, None]
+    return out
+
+
+def cross_validate_ridge(
+    kernel: Kernel, scores: Scores, penalties: Floats, folds: list[Fold], n_jobs: int | None = None
+) -> tuple[Floats, list[Floats]]:
+    """Mean squared errors on `scores.targets` as (scores, penalties), and each fold's predictions.
+
+    A penalty that is too small to be solved for has an infinite error.
+    """
+    if not kernel.matrix.size:
+        kernel = Kernel(np.zeros((len(kernel), 1)), factored=True)
+    predictions = run_tasks(partial(_predict_fold, kernel, scores, penalties), folds, n_jobs=n_jobs)
+    observed = ~np.isnan(scores.Y.T)
+    errors, counts = np.zeros((len(observed), len(penalties))), np.zeros((len(observed), 1))
+    for (_, test), predicted in zip(folds, predictions, strict=True):
+        squares = (predicted - scores.targets[:, None, test]) ** 2
+        errors += np.einsum("tpi,ti->tp", squares, observed[:, test].astype(float))
+        counts += observed[:, test].sum(axis=1, keepdims=True)
+    return np.where(np.isnan(errors), np.inf, errors / np.maximum(counts, 1)), predictions
+
+
+def held_out_noise(kernel: Kernel, scores: Scores, groups: Indices | None = None) -> Floats:
+    """For each of `scores.targets`, the least mean squared error of ridge on rows left out.
+
+    Rows are left out one by one, or in ten folds of whole groups if any group has several.
+    """
+    noise, penalties = np.ones(len(scores.targets)), penalty_grid(kernel)
+    if not kernel.matrix.size:
+        return noise
+    n_groups = len(kernel) if groups is None else len(np.unique(groups))
+    if 1 < n_groups < len(kernel):
+        folds = make_folds(min(_NOISE_FOLDS, n_groups), len(kernel), groups, seed=0)
+        noise = cross_validate_ridge(kernel, scores, penalties, folds)[0].min(axis=1)
+    else:
+        for pattern in scores.varying_patterns():
+            rows = pattern.adjustment.rows
+            errors = Ridge(kernel, scores.design, rows).leave_one_out_errors(
+                scores.targets[pattern.scores][:, rows], penalties
+            )
+            noise[pattern.scores] = np.fmin.reduce(errors, axis=1)
+    return np.where(np.isfinite(noise), noise, 1)

@@ -1,0 +1,168 @@
+"""Dense steps of the kernel models: reading columns, Gram matrices and tridiagonal systems."""
+from cython cimport floating
+from libc.math cimport NAN
+from libc.stdlib cimport llabs
+
+import numpy as np
+
+from blas cimport apply_reflectors, reduce_panel, syrk
+from simd cimport unaliased, vectorised
+
+cdef enum:
+    TILE = 16  # columns read together when a column, not a row, is contiguous
+    LANES = 64  # recurrences advanced together
+
+
+cdef inline Py_ssize_t tile_width(const floating[:, :] X, Py_ssize_t longest) noexcept nogil:
+    return TILE if llabs(X.strides[0]) < llabs(X.strides[1]) else longest
+
+
+def shifted_moments(const floating[:, :] X, double[::1] total, double[::1] squares):
+    """Add the column sums of X - X[0] to `total`, and those of its square to `squares`."""
+    cdef Py_ssize_t i, j, start = 0, stop, width = tile_width(X, 1024)
+    cdef double value
+    with nogil:
+        while start < X.shape[1]:
+            stop = min(start + width, X.shape[1])
+            for i in range(1, X.shape[0]):
+                for j in range(start, stop):
+                    value = <double>X[i, j] - X[0, j]
+                    total[j] += value
+                    squares[j] += value * value
+            start = stop
+
+
+def gather(
+    const floating[:, :] X, const Py_ssize_t[::1] columns, const double[::1] offset,
+    const double[::1] factor, double[:, ::1] out,
+):
+    """out = (X[:, columns] - offset) * factor"""
+    cdef Py_ssize_t i, j, start = 0, stop, width = tile_width(X, columns.shape[0])
+    with nogil:
+        while start < columns.shape[0]:
+            stop = min(start + width, columns.shape[0])
+            for i in range(X.shape[0]):
+                for j in range(start, stop):
+                    out[i, j] = (X[i, columns[j]] - offset[j]) * factor[j]
+            start = stop
+
+
+def add_gram(const double[:, ::1] block, bint transpose, double[:, ::1] out):
+    """Add block.T @ block if `transpose`, else block @ block.T, to the lower triangle of out."""
+    if block.shape[0] and block.shape[1]:
+        with nogil:
+            syrk(
+                transpose, out.shape[0], block.shape[0] if transpose else block.shape[1], 1,
+                &block[0, 0], block.shape[1], 1, &out[0, 0], out.shape[0],
+            )
+
+
+def mirror(double[:, ::1] matrix):
+    """Copy the lower triangle onto the upper."""
+    cdef Py_ssize_t i, j, start = 0, n = matrix.shape[0]
+    with nogil:
+        while start < n:
+            for j in range(min(start + TILE, n)):
+                for i in range(max(start, j + 1), min(start + TILE, n)):
+                    matrix[j, i] = matrix[i, j]
+            start += TILE
+
+
+def tridiagonalise(
+    double[:, ::1] matrix, Py_ssize_t start, Py_ssize_t stop, double[::1] off_diagonal,
+    double[::1] tau,
+):
+    """Reduce rows `start:stop`, the earlier ones being done. The diagonal stays in `matrix`."""
+    cdef Py_ssize_t n = matrix.shape[0]
+    cdef double[::1] work = np.empty((stop - start) * n)
+    with nogil:
+        reduce_panel(
+            n - start, stop - start, &matrix[start, start], n, &off_diagonal[start], &tau[start],
+            &work[0],
+        )
+
+
+def rotate(double[:, ::1] reflectors, const double[::1] tau, bint back, double[:, ::1] rows):
+    """rows = rows @ (Q.T if back else Q), where Q.T @ matrix @ Q is tridiagonal."""
+    cdef double[::1] work = np.empty(64 * (rows.shape[0] + 65))
+    with nogil:
+        apply_reflectors(
+            not back, rows.shape[0], rows.shape[1], &reflectors[0, 0], &tau[0], &rows[0, 0],
+            &work[0], work.shape[0],
+        )
+
+
+def factor_shifts(const double[:] diagonal, const double[::1] off_diagonal, const double[:] shifts):
+    """T + shift * I = L @ D @ L.T for each shift: 1 / D and L[k, k - 1], as (size, shifts).
+
+    Both are NaN for a shift that leaves the matrix indefinite.
+    """
+    cdef Py_ssize_t k, s, n = diagonal.shape[0]
+    cdef double pivot
+    factors = np.zeros((2, n, shifts.shape[0]))
+    cdef double[:, ::1] inverse = factors[0], lower = factors[1]
+    with nogil:
+        for k in range(n):
+            for s in range(shifts.shape[0]):
+                pivot = diagonal[k] + shifts[s]
+                if k:
+                    lower[k, s] = off_diagonal[k - 1] * inverse[k - 1, s]
+                    pivot -= off_diagonal[k - 1] * lower[k, s]
+                inverse[k, s] = 1 / pivot if pivot > 0 else NAN
+    return factors
+
+
+def solve_shifts(const double[:, :, ::1] factors, const double[:, :] right_sides):
+    """solve(T + shift * I, row) for each row and shift, as (rows, size, shifts)."""
+    cdef Py_ssize_t r, k, s, n = factors.shape[1], n_shifts = factors.shape[2]
+    solutions = np.empty((right_sides.shape[0], n, n_shifts))
+    cdef double[:, :, ::1] x = solutions
+    with nogil:
+        for r in range(right_sides.shape[0]):
+            x[r, 0, :] = right_sides[r, 0]
+            for k in range(1, n):
+                for s in range(n_shifts):
+                    x[r, k, s] = right_sides[r, k] - factors[1, k, s] * x[r, k - 1, s]
+            for k in range(n - 1, -1, -1):
+                for s in range(n_shifts):
+                    x[r, k, s] *= factors[0, k, s]
+                    if k + 1 < n:
+                        x[r, k, s] -= factors[1, k + 1, s] * x[r, k + 1, s]
+    return solutions
+
+
+cdef vectorised substitute_lanes(
+    Py_ssize_t n, const double* inverse, const double* lower, Py_ssize_t stride,
+    unaliased vectors, unaliased total,
+) noexcept nogil:
+    """total = (solve(L, vectors) ** 2 / D[:, None]).sum(axis=0), for (n, LANES) vectors."""
+    cdef double[LANES] x
+    cdef Py_ssize_t k, lane
+    for lane in range(LANES):
+        x[lane] = total[lane] = 0
+    for k in range(n):
+        for lane in range(LANES):
+            x[lane] = vectors[k * LANES + lane] - lower[k * stride] * x[lane]
+            total[lane] += inverse[k * stride] * x[lane] * x[lane]
+
+
+def quadratic_forms(const double[:, :, ::1] factors, const double[:, ::1] rows):
+    """row @ solve(T + shift * I, row) for each row and shift, as (rows, shifts)."""
+    cdef Py_ssize_t k, s, lane, used, start = 0, n = factors.shape[1], n_shifts = factors.shape[2]
+    forms = np.empty((rows.shape[0], n_shifts))
+    cdef double[:, ::1] out = forms, vectors = np.zeros((n, LANES))
+    cdef double[LANES] total
+    with nogil:
+        while start < rows.shape[0]:
+            used = min(<Py_ssize_t>LANES, rows.shape[0] - start)
+            for k in range(n):
+                for lane in range(used):
+                    vectors[k, lane] = rows[start + lane, k]
+            for s in range(n_shifts):
+                substitute_lanes(
+                    n, &factors[0, 0, s], &factors[1, 0, s], n_shifts, &vectors[0, 0], total
+                )
+                for lane in range(used):
+                    out[start + lane, s] = total[lane]
+            start += used
+    return forms

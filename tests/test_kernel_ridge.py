@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.preprocessing import scale
+
+from fasmtfl import KernelRidgeCV
+from fasmtfl.rvm.kernels import Kernel
+from fasmtfl.rvm.ridge import held_out_noise, penalty_grid
+from fasmtfl.rvm.scores import Scores
+
+
+def cohort(n, p, missing=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p)) * rng.uniform(0.5, 3, p) + 10
+    Y = X[:, :4] @ rng.normal(size=(4, 3)) + 2 * rng.normal(size=(n, 3))
+    Y[rng.random(Y.shape) < missing] = np.nan
+    return X, Y
+
+
+def dense_ridge(K, design, y, alpha, train, test):
+    """The bordered system of kernel ridge with unpenalised columns."""
+    train = train[~np.isnan(y[train])]
+    width = design.shape[1]
+    system = np.block(
+        [
+            [K[np.ix_(train, train)] + alpha * np.eye(len(train)), design[train]],
+            [design[train].T, np.zeros((width, width))],
+        ]
+    )
+    solution = np.linalg.solve(system, np.append(y[train], np.zeros(width)))
+    return np.hstack([K[np.ix_(test, train)], design[test]]) @ solution
+
+
+@pytest.mark.parametrize("shape", [(80, 10), (40, 150)])
+def test_linear_kernel_is_scikit_learns_ridge(shape):
+    X, Y = cohort(*shape)
+    model = KernelRidgeCV(standardize=False, cv=KFold(4))
+    out_of_fold = model.fit_out_of_fold(X, Y)
+    reference = Ridge(model.alpha_).fit(X, Y)
+    assert_allclose(model.coef_, reference.coef_, atol=1e-8)
+    assert_allclose(model.predict(X), reference.predict(X), atol=1e-7)
+    assert_allclose(out_of_fold, cross_val_predict(reference, X, Y, cv=KFold(4)), atol=1e-7)
+    assert_allclose(model.standardized_coef_, model.coef_ * X.std(0) / Y.std(0)[:, None])
+
+
+@pytest.mark.parametrize(("kernel", "p"), [("linear", 10), ("linear", 90), ("rbf", 10)])
+def test_missing_scores_and_covariates_match_the_bordered_system(kernel, p):
+    X, Y = cohort(60, p, missing=0.2)
+    folds = list(KFold(3).split(X))
+    model = KernelRidgeCV(kernel=kernel, covariates=[0, 1], cv=folds)
+    out_of_fold = model.fit_out_of_fold(X[:, :], Y)
+    features, design, rows = scale(X[:, 2:]), np.c_[np.ones(60), X[:, :2]], np.arange(60)
+    K = features @ features.T if kernel == "linear" else rbf_kernel(features, gamma=model.gamma_)
+    for k, (y, alpha) in enumerate(zip(Y.T, model.alpha_, strict=True)):
+        expected = dense_ridge(K, design, y, alpha, rows, rows)
+        assert_allclose(model.predict(X)[:, k], expected, atol=1e-5)
+        errors = []
+        for a in model.cv_results_["alpha"][:30]:
+            held_out = np.concatenate([dense_ridge(K, design, y, a, *fold) for fold in folds])
+            errors.append(np.nanmean((held_out - y) ** 2))
+            if a == alpha:
+                assert_allclose(out_of_fold[:, k], held_out, atol=1e-5)
+        ratios = errors / model.cv_results_["mean_error"][k, :30]
+        assert_allclose(ratios, ratios[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("factored", [False, True])
+def test_noise_is_the_least_error_of_explicit_leave_one_out(factored):
+    X, Y = cohort(25, 8 if factored else 40, missing=0.1)
+    features, design = scale(X[:, 1:]), np.c_[np.ones(25), scale(X[:, 0])]
+    K = features @ features.T
+    kernel, scores = Kernel(features if factored else K, factored), Scores(Y, design)
+    rows = np.arange(25)
+    for y, noise in zip(Y.T, held_out_noise(kernel, scores) * scores.scale**2, strict=True):
+        residuals = [
+            [y[i] - dense_ridge(K, design, y, a, np.delete(rows, i), [i])[0] for i in rows]
+            for a in penalty_grid(kernel)
+        ]
+        assert noise == pytest.approx(np.nanmean(np.square(residuals), axis=1).min(), rel=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_covariates_alone_are_least_squares(kernel):
+    X, Y = cohort(30, 4)
+    model = KernelRidgeCV(kernel=kernel, covariates=range(4)).fit(X, Y)
+    assert_allclose(model.predict(X), LinearRegression().fit(X, Y).predict(X))
+
+
+def test_groups_keep_repeated_subjects_from_choosing_an_interpolating_penalty():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(40), 3)
+    X, y = rng.normal(size=(40, 200))[groups], rng.normal(size=40)[groups]
+    assert KernelRidgeCV().fit(X, y).cv_results_["mean_error"].min() < 0.3
+    assert KernelRidgeCV().fit(X, y, groups).cv_results_["mean_error"].min() > 0.8
