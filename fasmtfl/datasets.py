@@ -1,6 +1,7 @@
 """A simulated cohort shaped like the first paper's. It describes no real person."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -112,6 +113,8 @@ _SCORES = {
 }
 _ATLAS_SIZE = 319
 _SHARED_NOISE = 0.4  # the correlation between the scores' unexplained parts
+_RESCAN = 0.02  # a measure's relative change between visits
+_RETEST = 0.3  # a score's change between visits, in sd
 _MAX_CELLS = 10**9
 
 
@@ -130,6 +133,7 @@ def make_cohort(
     n_scores: int = len(_SCORES),
     *,
     signal: str = "focal",
+    visits: int = 1,
     missing: float = 0,
     seed: int = 0,
 ) -> SimulatedCohort:
@@ -137,13 +141,14 @@ def make_cohort(
 
     Parameters
     ----------
-    n_subjects : the number of rows.
+    n_subjects : the number of people.
     n_features : 319 gives the mean and sd of thickness, the area and the volume of 68 cortical
         regions, 44 subcortical volumes and three totals. Fewer gives the planted measures and a
         random choice of the rest; more adds independent copies of the atlas (`_2`, `_3`, ...).
     n_scores : the first five are the paper's, and further ones are variations on them.
     signal : "focal" makes the scores depend on ten measures, "diffuse" a little on all of them,
         and "none" on none.
+    visits : rows per subject, under one id. They differ only by the error of measurement.
     missing : the chance that a score cell is NaN.
     seed : the same seed gives the same cohort, and the same `X` whatever the signal.
 
@@ -155,7 +160,7 @@ def make_cohort(
     p, t = check_count("n_features", n_features), check_count("n_scores", n_scores)
     check_choice("signal", signal, ("focal", "diffuse", "none"))
     check_number("missing", missing, 0, 1)
-    if n * (max(p, _ATLAS_SIZE) + t) + p * t > _MAX_CELLS:
+    if n * check_count("visits", visits) * (max(p, _ATLAS_SIZE) + t) + p * t > _MAX_CELLS:
         raise ValueError(f"A simulated cohort can have at most {_MAX_CELLS:,} cells.")
     rng = np.random.default_rng(check_count("seed", seed, 0))
     ids = pd.Index([f"sim-{i + 1:04d}" for i in range(n)], name="id")
@@ -170,8 +175,10 @@ def make_cohort(
         explained = _standardize(_standardize(X.to_numpy()) @ effects)
     else:
         explained = np.zeros((n, t))
-    Y = _scores(rng, explained).set_axis(ids)
-    return SimulatedCohort(X, Y.mask(rng.random((n, t)) < missing), biomarkers)
+    Y = _scores(rng, explained, visits).set_axis(ids.repeat(visits))
+    if visits > 1:
+        X = X.iloc[np.arange(n).repeat(visits)] * np.exp(rng.normal(0, _RESCAN, (len(Y), p)))
+    return SimulatedCohort(X, Y.mask(rng.random(Y.shape) < missing), biomarkers)
 
 
 def _standardize(values: Floats) -> Floats:
@@ -180,7 +187,7 @@ def _standardize(values: Floats) -> Floats:
     return centred / np.where(spread > 0, spread, 1)
 
 
-def _mix(*terms: tuple[float, Floats]) -> Floats:
+def _mix(*terms: tuple[float, Any]) -> Floats:
     """A weighted sum of independent standard normal factors, itself standard normal."""
     return sum(w * factor for w, factor in terms) / np.linalg.norm([w for w, _ in terms])
 
@@ -242,9 +249,9 @@ def _cortical(
     return columns
 
 
-def _scores(rng: np.random.Generator, explained: Floats) -> pd.DataFrame:
+def _scores(rng: np.random.Generator, explained: Floats, visits: int) -> pd.DataFrame:
     n, t = explained.shape
-    shared = (np.sqrt(_SHARED_NOISE), rng.standard_normal(n))
+    shared = (_SHARED_NOISE**0.5, rng.standard_normal(n))
     scales = list(_SCORES.items())
     columns = {}
     for k in range(t):
@@ -252,6 +259,9 @@ def _scores(rng: np.random.Generator, explained: Floats) -> pd.DataFrame:
         name, (mean, sd, top, best_r) = scales[position]
         r = best_r if explained[:, k].any() else 0
         noise = _mix(shared, (np.sqrt(1 - _SHARED_NOISE), rng.standard_normal(n)))
-        score = mean + sd * _mix((r, explained[:, k]), (np.sqrt(1 - r**2), noise))
+        ability = _mix((r, explained[:, k]), (np.sqrt(1 - r**2), noise)).repeat(visits)
+        if visits > 1:
+            ability = _mix((1, ability), (_RETEST, rng.standard_normal(len(ability))))
+        score = mean + sd * ability
         columns[f"{name}_{copy + 1}" if copy else name] = score.clip(0, top).round()
     return pd.DataFrame(columns)

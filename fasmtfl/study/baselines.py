@@ -5,26 +5,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasmtfl.base import Features, Floats, ScoreRegressor
+from fasmtfl.base import Floats, ScoreRegressor
 from fasmtfl.fas.estimators import FASMTFLCV
+from fasmtfl.metrics import spread
 from fasmtfl.parallel import single_threaded_blas
+from fasmtfl.rvm.scores import Scores
 
 
-def least_squares(Z: Features, Y: Floats) -> tuple[Floats, Floats]:
-    """Weights (scores, columns) and intercepts, each score fitted on its observed rows.
-
-    Of equally good weights, it gives the smallest on standardised columns.
-    """
-    coef, intercept = np.zeros((Y.shape[1], Z.shape[1])), np.empty(Y.shape[1])
-    for k, rows in enumerate(~np.isnan(Y.T)):
-        design, y = Z[rows].astype(np.float64), Y[rows, k]
-        centre, varies = design.mean(axis=0), np.ptp(design, axis=0) > 0
-        if varies.any():
-            centred = design[:, varies] - centre[varies]
-            scale = centred.std(axis=0)
-            coef[k, varies] = np.linalg.lstsq(centred / scale, y - y.mean(), rcond=1e-9)[0] / scale
-        intercept[k] = y.mean() - centre @ coef[k]
-    return coef, intercept
+def covariate_design(Z: ArrayLike) -> Floats:
+    """A column of ones, then the columns of Z standardised; a constant one becomes 0."""
+    values = np.asarray(Z, dtype=np.float64)
+    sd = spread(values)
+    standardized = (values - values.mean(axis=0)) / np.where(sd > 0, sd, np.inf)
+    return np.column_stack([np.ones(len(values)), standardized])
 
 
 class _LinearModel(ScoreRegressor):
@@ -41,7 +34,7 @@ class _LinearModel(ScoreRegressor):
 class CovariateRegression(_LinearModel):
     """Least squares on the `covariates` (names or indices), and the mean if there are none.
 
-    Fitting sets `coef_`, which is zero in every other column, and `intercept_`.
+    Fitting sets `intercept_`, and `coef_` and `standardized_coef_`, which are 0 in other columns.
     """
 
     def __init__(self, *, covariates: Any = None) -> None:
@@ -50,10 +43,15 @@ class CovariateRegression(_LinearModel):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit each score on its observed rows. Nothing is tuned, so `groups` has no effect."""
         data = self._check_training(X, y, groups=groups)
-        coef = np.zeros((self.n_scores_, self.n_features_in_))
+        Z = data.X[:, data.covariates].astype(np.float64)
         with single_threaded_blas:
-            coef[:, data.covariates], intercept = least_squares(data.X[:, data.covariates], data.Y)
-        self.coef_, self.intercept_ = self._like_y(coef, 0), self._like_y(intercept)
+            fit = Scores(data.Y, covariate_design(Z)).baseline
+        column_sd, score_sd = (np.where(sd > 0, sd, np.inf) for sd in (spread(Z), spread(data.Y)))
+        coef, standardized = np.zeros((2, self.n_scores_, self.n_features_in_))
+        coef[:, data.covariates] = fit[:, 1:] / column_sd
+        standardized[:, data.covariates] = fit[:, 1:] / score_sd[:, None]
+        self.coef_, self.standardized_coef_ = self._like_y(coef, 0), self._like_y(standardized, 0)
+        self.intercept_ = self._like_y(fit[:, 0] - coef[:, data.covariates] @ Z.mean(axis=0))
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -8,27 +8,12 @@ from sklearn.base import clone
 
 from fasmtfl.base import Floats, Indices
 from fasmtfl.fas.estimators import FASMTFL, FASMTFLCV
-from fasmtfl.metrics import spread
-from fasmtfl.study.data import StudyData, column_blocks
+from fasmtfl.study.data import StudyData
 
 
 def linear_part(estimator: Any) -> Any:
     """The estimator that a model's biomarkers come from."""
     return getattr(estimator, "linear_", estimator)
-
-
-def standardized_weights(estimator: Any, data: StudyData) -> Floats | None:
-    """(scores, columns) weights in sd of score per sd of column; None if the model has none."""
-    estimator = linear_part(estimator)
-    if hasattr(estimator, "standardized_coef_"):
-        return estimator.standardized_coef_
-    if not hasattr(estimator, "coef_"):
-        return None
-    weights = np.zeros_like(estimator.coef_)
-    score_sd = spread(data.Y)[:, None]
-    for block in column_blocks(len(data.X), np.flatnonzero(estimator.coef_.any(axis=0))):
-        weights[:, block] = estimator.coef_[:, block] * data.X[:, block].std(0, dtype=np.float64)
-    return weights / np.where(score_sd > 0, score_sd, np.inf)
 
 
 def graph_additions(estimator: Any, data: StudyData) -> tuple[Indices, Indices, Floats]:
@@ -50,7 +35,7 @@ def graph_additions(estimator: Any, data: StudyData) -> tuple[Indices, Indices, 
             if pull.any():
                 # A neighbour that earned its own place explains more than one that was also pulled.
                 best = np.lexsort((pull, in_plain[neighbours] & (pull > 0)))[-1]
-                found.append((column, neighbours[best], edges[best]))
+                found.append((int(column), neighbours[best], edges[best]))
     table = np.array(found).reshape(-1, 3)
     return table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, 2]
 

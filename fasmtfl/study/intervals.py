@@ -38,7 +38,7 @@ def half_widths(residuals: Floats, units: Indices, levels: Floats) -> Floats:
     return widths
 
 
-def widths_at(level: float, levels: Floats, widths: Floats) -> Floats:
+def widths_at(level: Any, levels: Floats, widths: Floats) -> Floats:
     """Each score's half-width at the first of the ascending `levels` that reaches `level`."""
     position = np.searchsorted(levels, check_level(level) - _ROUNDING)
     if position == len(levels):

@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from fasmtfl.base import Floats, ScoreRegressor, check_choice, check_count
 from fasmtfl.folds import Fold
 from fasmtfl.parallel import run_tasks, single_threaded_blas
+from fasmtfl.rvm.model import pool_folds
 from fasmtfl.study.biomarkers import (
     graph_additions,
+    linear_part,
     rank_features,
     score_columns,
-    standardized_weights,
 )
 from fasmtfl.study.data import (
     StudyData,
@@ -99,8 +100,8 @@ class StudyModel(ScoreRegressor):
             else:
                 residuals = data.Y - self._fit_out_of_fold(estimator, training, options)
                 widths = half_widths(residuals, data.units, levels)
-            self.standardized_coef_ = standardized_weights(estimator, training)
             self.added_, self.added_by_, self.added_edges_ = graph_additions(estimator, training)
+        self.standardized_coef_ = getattr(linear_part(estimator), "standardized_coef_", None)
         self.estimator_ = _forget_folds(estimator, cv)
         self.fill_values_ = column_means(data.X, np.arange(self.n_features_in_))
         self.covariate_columns_ = data.covariates
@@ -113,12 +114,8 @@ class StudyModel(ScoreRegressor):
         fit_estimator(estimator, data)
         folds = data.folds(options.inner_cv, options.seed)
         predict = partial(_predict_fold, self.model, data, replace(options, n_jobs=None))
-        predicted = np.empty(data.Y.shape)
-        rows = np.concatenate([test for _, test in folds])
-        predicted[rows] = np.vstack(
-            run_tasks(predict, folds, n_jobs=self.n_jobs, progress="Intervals")
-        )
-        return predicted
+        predictions = run_tasks(predict, folds, n_jobs=self.n_jobs, progress="Intervals")
+        return pool_folds(folds, predictions, len(data.Y))
 
     def predict(self, X: ArrayLike) -> Floats:
         """The predicted scores: (rows, scores), or (rows,) after a fit on a 1-D y."""

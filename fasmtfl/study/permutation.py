@@ -13,7 +13,8 @@ from fasmtfl.base import Floats, check_count, check_same_rows
 from fasmtfl.folds import Fold
 from fasmtfl.metrics import count_observed, spread
 from fasmtfl.parallel import checkpoint, run_tasks
-from fasmtfl.study.baselines import least_squares
+from fasmtfl.rvm.scores import Scores
+from fasmtfl.study.baselines import covariate_design
 from fasmtfl.study.data import StudyData, check_seed, check_study, outer_folds
 from fasmtfl.study.exchange import Exchange, find_exchange
 from fasmtfl.study.models import Options, check_model, fit_estimator, make_model, predict_scores
@@ -136,9 +137,8 @@ def permutation_test(
 
 
 def _make_null(data: StudyData, blocks: ArrayLike | None, seed: int) -> _Null:
-    Z = data.filled_covariates()
-    coef, intercept = least_squares(Z, data.Y)
-    fitted = Z @ coef.T + intercept
+    design = covariate_design(data.filled_covariates())
+    fitted = design @ Scores(data.Y, design).baseline.T
     return _Null(fitted, data.Y - fitted, find_exchange(data, blocks), seed)
 
 
@@ -150,13 +150,13 @@ def _run_batch(
     training, test_X = data.split((train, test))
     permuted = [null.scores(number) for number in numbers]
     fits = _fit_each(model, training, options, [Y[train] for Y in permuted])
-    Z, test_Z = training.X[:, data.covariates], test_X[:, data.covariates]
+    Z = np.vstack([training.X[:, data.covariates], test_X[:, data.covariates]])
+    design, test_design = np.split(covariate_design(Z), [len(train)])
     sd = spread(data.Y)
     floor = np.where(sd > 0, _NEGLIGIBLE * sd, np.inf)
     sums = []
     for Y, fit in zip(permuted, fits, strict=True):
-        coef, intercept = least_squares(Z, Y[train])
-        baseline = test_Z @ coef.T + intercept
+        baseline = test_design @ Scores(Y[train], design).baseline.T
         missed, added = Y[test] - baseline, predict_scores(fit, test_X) - baseline
         added[np.isnan(missed) | (np.abs(added) < floor)] = 0
         sums.append(np.nansum([added * missed, added**2, missed**2], axis=1))

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import linalg, sparse, special, stats
+from scipy import sparse, special, stats
 
 from fasmtfl.base import Floats, Indices
 from fasmtfl.parallel import single_threaded_blas
+from fasmtfl.rvm.scores import Adjustment, missing_patterns
+from fasmtfl.study.baselines import covariate_design
 from fasmtfl.study.data import StudyData, check_study, column_blocks
 from fasmtfl.study.intervals import check_level
 
@@ -59,13 +61,14 @@ def correlation_maps(
     `CorrelationMaps`.
     """
     data = check_study(X, Y, groups, covariates)
-    Z = data.filled_covariates()
+    design = covariate_design(data.filled_covariates())
+    score_patterns = missing_patterns(data.Y)
     maps = np.full((3, len(data.features), len(data.scores)), np.nan)
     with single_threaded_blas:
-        for columns, feature_rows in _feature_patterns(data):
-            for scores, score_rows in _patterns(~np.isnan(data.Y)):
-                rows = np.flatnonzero(feature_rows & score_rows)
-                maps[:, columns[:, None], scores] = _correlate(data, Z, rows, columns, scores)
+        for feature_rows, columns in _feature_patterns(data):
+            for score_rows, scores in score_patterns:
+                rows = np.intersect1d(feature_rows, score_rows, assume_unique=True)
+                maps[:, columns[:, None], scores] = _correlate(data, design, rows, columns, scores)
     r, t, p = maps
     q = p.copy()
     for column, tested in zip(q.T, ~np.isnan(p.T), strict=True):
@@ -74,36 +77,30 @@ def correlation_maps(
     return CorrelationMaps(*tables)
 
 
-def _patterns(observed: np.ndarray) -> list[tuple[Indices, np.ndarray]]:
-    """The columns that are observed in the same rows, and those rows."""
-    codes = pd.factorize(np.array([column.tobytes() for column in observed.T], dtype=object))[0]
-    members = pd.Series(codes).groupby(codes).indices.values()
-    return [(columns, observed[:, columns[0]]) for columns in members]
-
-
-def _feature_patterns(data: StudyData) -> list[tuple[Indices, np.ndarray]]:
+def _feature_patterns(data: StudyData) -> list[tuple[Indices, Indices]]:
+    """(observed rows, columns) for the features that have the same gaps."""
     measures = np.setdiff1d(np.arange(len(data.features)), data.covariates)
     gaps = np.intersect1d(measures, data.gaps)
-    partly = [(gaps[at], rows) for at, rows in _patterns(~np.isnan(data.X[:, gaps]))]
-    return [(np.setdiff1d(measures, gaps), np.ones(len(data.X), dtype=bool)), *partly]
+    partly = [(rows, gaps[at]) for rows, at in missing_patterns(data.X[:, gaps].astype(float))]
+    return [(np.arange(len(data.X)), np.setdiff1d(measures, gaps)), *partly]
 
 
 def _correlate(
-    data: StudyData, Z: Floats, rows: Indices, columns: Indices, scores: Indices
+    data: StudyData, design: Floats, rows: Indices, columns: Indices, scores: Indices
 ) -> Floats:
     """r, t and p as (3, columns, scores)."""
     maps = np.full((3, len(columns), len(scores)), np.nan)
     if len(rows) < 3:
         return maps
-    basis = linalg.orth(_unit_residuals(Z[rows], np.empty((len(rows), 0))), rcond=_EXPLAINED)
+    adjustment = Adjustment(design[rows], np.arange(len(rows)))
     units = pd.factorize(data.units[rows])[0]
     grouped = units.max() + 1 < len(rows)
-    dof = min(len(rows) - 2 - basis.shape[1], units.max())
+    dof = min(adjustment.freedom - 1, units.max())
     if dof < 1:
         return maps
-    y = _unit_residuals(data.Y[np.ix_(rows, scores)], basis)
+    y = _unit_residuals(data.Y[np.ix_(rows, scores)], adjustment)
     for block in column_blocks(len(rows), np.arange(len(columns))):
-        x = _unit_residuals(data.X[:, columns[block]][rows], basis)
+        x = _unit_residuals(data.X[:, columns[block]][rows], adjustment)
         r = np.where(np.outer(x.any(axis=0), y.any(axis=0)), x.T @ y, np.nan).clip(-1, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             t = _grouped_t(x, y, r, units) if grouped else r * np.sqrt(dof / (1 - r**2))
@@ -111,15 +108,12 @@ def _correlate(
     return maps
 
 
-def _unit_residuals(values: Any, basis: Floats) -> Floats:
-    """Columns less their mean and their part in `basis`, at unit length; 0 if nothing is left."""
+def _unit_residuals(values: Any, adjustment: Adjustment) -> Floats:
+    """What the covariates leave of each column, at unit length; 0 if nothing is left."""
     # Subtracting a row first makes a constant column exactly zero.
-    residuals = np.subtract(values, values[0], dtype=np.float64)
-    residuals -= residuals.mean(axis=0)
-    before = after = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
-    if basis.size:
-        residuals -= basis @ (basis.T @ residuals)
-        after = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+    shifted = np.subtract(values, values[0], dtype=np.float64)
+    residuals = adjustment.residuals(shifted.T).T
+    before, after = (np.sqrt(np.einsum("ij,ij->j", v, v)) for v in (shifted, residuals))
     residuals /= np.where(after > _EXPLAINED * before, after, np.inf)
     return residuals
 
