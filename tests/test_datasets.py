@@ -20,15 +20,20 @@ def test_default_cohort_has_the_papers_shape_and_graph():
     assert cohort.Y.MMSE.between(0, 30).all()
 
 
-@pytest.mark.parametrize(
-    ("signal", "expected"), [("focal", [0.66, 0.55, 0.50, 0.51, 0.42]), ("none", [0.1] * 5)]
-)
-def test_planted_measures_predict_about_as_well_as_in_the_paper(signal, expected):
-    cohort, planted = make_cohort(signal=signal), make_cohort(10).biomarkers
-    fit = LinearRegression().fit(cohort.X[planted], cohort.Y).predict(cohort.X[planted])
-    r = cohort.Y.corrwith(pd.DataFrame(fit, cohort.Y.index, cohort.Y.columns))
-    np.testing.assert_allclose(r, expected, atol=0.07)
-    assert cohort.biomarkers == (planted if signal == "focal" else [])
+def planted_fit(cohort):
+    X = cohort.X[make_cohort(10).biomarkers]
+    fit = LinearRegression().fit(X, cohort.Y).predict(X)
+    return cohort.Y.corrwith(pd.DataFrame(fit, cohort.Y.index, cohort.Y.columns))
+
+
+def test_planted_measures_predict_about_as_well_as_in_the_paper():
+    np.testing.assert_allclose(planted_fit(make_cohort()), [0.66, 0.55, 0.5, 0.51, 0.42], atol=0.07)
+
+
+def test_without_signal_nothing_is_planted():
+    cohort = make_cohort(8000, 10, signal="none")
+    assert cohort.biomarkers == []
+    assert planted_fit(cohort).max() < 0.07
 
 
 @pytest.mark.parametrize("signal", ["focal", "diffuse", "none"])

@@ -24,14 +24,17 @@ class Model:
     description: str
     estimator: type
     arguments: dict[str, Any] = field(default_factory=dict)
+    independent: bool = False  # whether each score is fitted without regard to the others
     cost: float = 1  # rough relative time, to start long tasks first
 
 
 MODELS = {
     "fas": Model("FAS-MTFL: multi-task feature learning with a feature graph", FASMTFLCV, cost=10),
-    "mtfl": Model("multi-task feature learning", FASMTFLCV, {"lambda2s": [0], "ridges": [0]}, 2),
-    "lasso": Model("a lasso for each score", SeparateLassoCV, cost=3),
-    "ridge": Model("ridge regression for each score", KernelRidgeCV, {"kernel": "linear"}, 2),
+    "mtfl": Model(
+        "multi-task feature learning", FASMTFLCV, {"lambda2s": [0], "ridges": [0]}, cost=2
+    ),
+    "lasso": Model("a lasso for each score", SeparateLassoCV, independent=True, cost=3),
+    "ridge": Model("ridge regression for each score", KernelRidgeCV, independent=True, cost=2),
     "covariates": Model("the covariates alone, or the mean", CovariateRegression, cost=0),
     "rvm": Model("joint RVM ensemble with feature elimination", JointRVMEnsemble, cost=10),
     "rvm_separate": Model(
@@ -42,7 +45,9 @@ MODELS = {
     ),
     "rvm_pca": Model("joint RVM on 30 principal components", JointRVM, {"n_components": 30}),
     "rvm_all": Model("joint RVM on all features", JointRVM),
-    "kernel_ridge": Model("RBF kernel ridge regression", KernelRidgeCV, {"kernel": "rbf"}, 4),
+    "kernel_ridge": Model(
+        "RBF kernel ridge regression", KernelRidgeCV, {"kernel": "rbf"}, independent=True, cost=4
+    ),
 }
 DEFAULT_MODELS = ("fas", "mtfl", "lasso", "ridge", "covariates")
 _TUNED = ("lambda1", "lambda2", "ridge", "alpha", "gamma", "n_selected")

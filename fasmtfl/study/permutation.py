@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fasmtfl.base import Floats, check_count, check_same_rows
+from fasmtfl.base import Features, Floats, check_count, check_same_rows
 from fasmtfl.folds import Fold
 from fasmtfl.metrics import count_observed, spread
 from fasmtfl.parallel import checkpoint, run_tasks
@@ -17,7 +17,14 @@ from fasmtfl.rvm.scores import Scores
 from fasmtfl.study.baselines import covariate_design
 from fasmtfl.study.data import StudyData, check_seed, check_study, outer_folds
 from fasmtfl.study.exchange import Exchange, find_exchange
-from fasmtfl.study.models import Options, check_model, fit_estimator, make_model, predict_scores
+from fasmtfl.study.models import (
+    MODELS,
+    Options,
+    check_model,
+    fit_estimator,
+    make_model,
+    predict_scores,
+)
 
 # Permutations that share a fold's work on X. It is fixed, so that n_jobs cannot change a result.
 _BATCH = 25
@@ -149,28 +156,35 @@ def _run_batch(
     (train, test), numbers = task
     training, test_X = data.split((train, test))
     permuted = [null.scores(number) for number in numbers]
-    fits = _fit_each(model, training, options, [Y[train] for Y in permuted])
+    predictions = _predict_each(model, training, options, [Y[train] for Y in permuted], test_X)
     Z = np.vstack([training.X[:, data.covariates], test_X[:, data.covariates]])
     design, test_design = np.split(covariate_design(Z), [len(train)])
     sd = spread(data.Y)
     floor = np.where(sd > 0, _NEGLIGIBLE * sd, np.inf)
     sums = []
-    for Y, fit in zip(permuted, fits, strict=True):
+    for Y, predicted in zip(permuted, predictions, strict=True):
         baseline = test_design @ Scores(Y[train], design).baseline.T
-        missed, added = Y[test] - baseline, predict_scores(fit, test_X) - baseline
+        missed, added = Y[test] - baseline, predicted - baseline
         added[np.isnan(missed) | (np.abs(added) < floor)] = 0
         sums.append(np.nansum([added * missed, added**2, missed**2], axis=1))
     return np.array(sums)
 
 
-def _fit_each(model: Any, data: StudyData, options: Options, Ys: list[Floats]) -> Iterator[Any]:
+def _predict_each(
+    model: Any, data: StudyData, options: Options, Ys: list[Floats], test_X: Features
+) -> Iterator[Floats]:
+    """Predictions of the model as tuned on each of `Ys`, sharing what work the model allows."""
     estimator = make_model(model, data, options)
-    if hasattr(estimator, "fit_each"):
-        yield from estimator.fit_each(data.X, Ys, data.groups)
-        return
-    for Y in Ys:
-        checkpoint()
-        yield fit_estimator(estimator, replace(data, Y=Y))
+    if isinstance(model, str) and MODELS[model].independent:
+        fit = fit_estimator(estimator, replace(data, Y=np.hstack(Ys)))
+        yield from np.hsplit(predict_scores(fit, test_X), len(Ys))
+    elif hasattr(estimator, "fit_each"):
+        for fit in estimator.fit_each(data.X, Ys, data.groups):
+            yield predict_scores(fit, test_X)
+    else:
+        for Y in Ys:
+            checkpoint()
+            yield predict_scores(fit_estimator(estimator, replace(data, Y=Y)), test_X)
 
 
 def _p_values(data: StudyData, r: Floats) -> pd.DataFrame:
