@@ -1,0 +1,138 @@
+"""Deciding which columns of the feature tables are features."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from fasmtfl.io.keys import Source, is_row_number
+from fasmtfl.io.messages import Notes, option
+from fasmtfl.io.names import BOOKKEEPING, BRAIN_MEASURE, CLINICAL, column_key, matches
+from fasmtfl.io.values import holds_text
+
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_LARGEST_RATING = 200
+_FEWEST_TO_JUDGE = 10  # rows, before values say anything about a column
+_MOSTLY = 0.8
+
+
+def choose_features(
+    sources: Sequence[Source],
+    *,
+    reserved: set[str],
+    targets: set[str],
+    include: Sequence[str],
+    exclude: Sequence[str],
+    notes: Notes,
+) -> list[str]:
+    """The names of the features. `reserved` and `targets` hold keys of columns with other parts."""
+    everything = [name for source in sources for name in source.table.names]
+    for role, patterns in [("include", include), ("exclude", exclude)]:
+        for pattern in patterns:
+            if not any(matches(name, pattern) for name in everything):
+                raise ValueError(f"No column of features fits {pattern!r} of {option(role)}.")
+    chosen: dict[str, str] = {}
+    for source in sources:
+        table = source.table
+        columns = {
+            key: positions[0]
+            for key, positions in table.columns.items()
+            if key not in reserved
+            and positions[0] not in source.key_columns
+            and not any(matches(table.names[positions[0]], pattern) for pattern in exclude)
+            and (
+                any(matches(table.names[positions[0]], pattern) for pattern in include)
+                if include
+                else key not in table.on_request
+            )
+        }
+        doubts = _doubts(source, columns, targets, include)
+        by_reason = defaultdict(list)
+        for key, position in columns.items():
+            if key in doubts:
+                by_reason[doubts[key]].append(table.names[position])
+            else:
+                chosen.setdefault(key, table.names[position])
+        by_reason["without a name"] = [
+            f"column {position + 1}"
+            for position, name in enumerate(table.names)
+            if not name and position not in source.key_columns and any(table.text(position))
+        ]
+        for reason, names in by_reason.items():
+            notes.add(table.name, "columns", f"left out {{}} {reason}", names)
+    if not chosen:
+        reasons = " ".join(str(note) for note in notes if note.kind == "columns")
+        raise ValueError(
+            f"No column is left as a feature. {reasons} Name them with {option('include')}."
+        )
+    return list(chosen.values())
+
+
+def _doubts(
+    source: Source, columns: dict[str, int], targets: set[str], include: Sequence[str]
+) -> dict[str, str]:
+    """The columns that should not be features, with the reasons. Naming one exactly keeps it."""
+    table, named = source.table, set(map(column_key, include))
+    doubts, unknown = {}, {}
+    for key, position in columns.items():
+        if key in named:
+            continue
+        words = f"{key} {column_key(_WORD_START.sub('_', table.names[position]))}"
+        if not table.is_numeric[position] and holds_text(table.text(position)):
+            doubts[key] = "of text"
+        elif BRAIN_MEASURE.search(key) and not re.search(r"qc|(_|u)id$|site", key):
+            continue
+        elif any(map(BOOKKEEPING.search, words.split())):
+            doubts[key] = "of ids, dates or other bookkeeping, going by the name"
+        elif not include and CLINICAL.search(words):
+            doubts[key] = "of clinical or demographic data, going by the name"
+        elif not include:
+            unknown[key] = position
+    if unknown and len(table.cells) >= _FEWEST_TO_JUDGE:
+        numbering = [key for key, position in unknown.items() if _counts_rows(source, position)]
+        doubts |= dict.fromkeys(numbering, "of row numbers")
+    if own_targets := targets.intersection(table.columns):
+        unknown = {key: position for key, position in unknown.items() if key not in doubts}
+        others = _other_scores(source, unknown, own_targets, len(columns) - len(doubts))
+        doubts |= dict.fromkeys(others, "that may be further scores, in a file shared with scores")
+    return doubts
+
+
+def _counts_rows(source: Source, position: int) -> bool:
+    # Two cells settle it for nearly every column.
+    starts = source.table.cells[position].to_numpy()[:2].tolist() in ([0, 1], [1, 2])
+    return starts and is_row_number(source.table.text(position))
+
+
+def _other_scores(
+    source: Source, unknown: dict[str, int], targets: set[str], n_candidates: int
+) -> list[str]:
+    """Among columns with unfamiliar names, those that stand out from the rest as scores do.
+
+    One score predicts another far better than any brain measure, so leaving a doubtful column
+    out is the smaller harm.
+    """
+    if len(unknown) <= (1 - _MOSTLY) * n_candidates:
+        return list(unknown)
+    stems = set(map(_stem, targets))
+    siblings = [key for key in unknown if _stem(key) in stems]
+    ratings = [key for key, position in unknown.items() if _is_rating(source, position)]
+    return [key for kind in (siblings, ratings) if 2 * len(kind) < n_candidates for key in kind]
+
+
+def _stem(key: str) -> str:
+    return re.split(r"[\W\d_]", key, maxsplit=1)[0] or key
+
+
+def _is_rating(source: Source, position: int) -> bool:
+    """Whether a column varies over small whole numbers only."""
+    if not source.table.is_numeric[position]:
+        return False
+    values = source.table.cells[position].to_numpy(dtype=float)
+    if values[0] != np.round(values[0]) and not np.isnan(values[0]):
+        return False
+    values = values[~np.isnan(values)]
+    if len(values) < _FEWEST_TO_JUDGE or (values != np.round(values)).any():
+        return False
+    return bool(np.ptp(values) > 0 and np.median(np.abs(values)) <= _LARGEST_RATING)

@@ -1,0 +1,203 @@
+"""Images to a matrix of voxels, and values per voxel back to an image."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import parallel_config
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+from fasmtfl.base import check_number
+from fasmtfl.io.messages import Note, Notes, count, import_extra, option
+from fasmtfl.io.output import PathLike
+from fasmtfl.io.recipe import Grid, Recipe
+from fasmtfl.io.resample import Resampler, Singles, voxel_sizes
+from fasmtfl.io.volumes import MAX_VOXELS, Volume, open_volume
+from fasmtfl.parallel import run_tasks
+
+# Templates of one space crop the head differently, but by less than this share of a mask.
+_MOST_OUTSIDE = 0.2
+_WIDEST_SMOOTHING = 100
+
+
+def make_grid(
+    paths: Sequence[Path],
+    mask: PathLike | None,
+    voxel_size: float | None,
+    smooth: float | None,
+    icv: str | None,
+    notes: Notes,
+    n_jobs: int | None,
+) -> Grid:
+    """The voxels to read: those of the mask, or all at which some image is not zero."""
+    smooth = 0.0 if smooth is None else check_number("smooth", smooth, 0, _WIDEST_SMOOTHING)
+    first = open_volume(paths[0])
+    if mask is not None:
+        if voxel_size is not None:
+            raise ValueError(f"The mask sets the size of voxels; leave out {option('voxel_size')}.")
+        return replace(
+            _given_mask(open_volume(Path(mask).expanduser()), first, notes), smooth=smooth, icv=icv
+        )
+    grid = replace(_whole_grid(first, voxel_size), smooth=smooth, icv=icv)
+    used, lock = np.zeros_like(grid.mask), threading.Lock()
+
+    # A voxel that is zero in every image tells no model anything, so dropping it learns nothing
+    # from test rows. Any threshold on the cohort's mean would.
+    def mark(row: int) -> None:
+        volume = open_volume(paths[row])
+        if voxel_size is None and not _resampler(volume, first.shape, first.affine).only_reorders:
+            raise ValueError(
+                f"{volume.path} and {first.path} are on different grids. If they are in the same "
+                f"space, choose a common grid with {option('mask')} or {option('voxel_size')}."
+            )
+        values, _ = _resampled(volume, grid)
+        with lock:
+            np.logical_or(used, values, out=used)
+
+    _for_each(mark, len(paths), n_jobs, "Finding the mask")
+    if not used.any():
+        raise ValueError(
+            f"The mask is empty: {first.path} and all other images are zero everywhere."
+        )
+    text = f"used the {count(used.sum(), 'voxel')} at which some image is not zero"
+    notes.append(Note("images", "columns", text))
+    return replace(grid, mask=used)
+
+
+def _given_mask(volume: Volume, first: Volume, notes: Notes) -> Grid:
+    mask = np.ascontiguousarray(np.nan_to_num(volume.voxels()) != 0)
+    if not mask.any():
+        raise ValueError(f"The mask {volume.path} is empty: all of its voxels are zero.")
+    outside = mask & ~_resampler(first, volume.shape, volume.affine).covered()
+    if outside.sum() > _MOST_OUTSIDE * mask.sum():
+        raise ValueError(
+            f"{outside.sum() / mask.sum():.0%} of the mask {volume.path} lies outside "
+            f"{first.path}. Images and mask must be registered to the same space."
+        )
+    if outside.any():
+        text = f"left out {count(outside.sum(), 'voxel')} beyond the edge of the images"
+        notes.append(Note(volume.path.name, "columns", text))
+    return Grid(mask & ~outside, volume.affine, volume.space)
+
+
+def _whole_grid(volume: Volume, voxel_size: float | None) -> Grid:
+    scales = np.ones(3)
+    if voxel_size is not None:
+        scales = check_number("voxel_size", voxel_size, 0.1, 100) / voxel_sizes(volume.affine)
+    shape = np.ceil(np.round(volume.shape / scales, 3)).clip(1).astype(int)
+    if shape.prod(dtype=float) > MAX_VOXELS:
+        raise ValueError(f"A voxel_size of {voxel_size} gives more than {MAX_VOXELS:,} voxels.")
+    coarser = np.diag([*scales, 1])
+    coarser[:3, 3] = (scales - 1) / 2
+    return Grid(np.ones(shape, dtype=bool), volume.affine @ coarser, volume.space)
+
+
+def _resampler(volume: Volume, shape: tuple[int, ...], affine: Any) -> Resampler:
+    return Resampler(volume.shape, volume.affine, shape, affine)
+
+
+def _resampled(volume: Volume, grid: Grid) -> tuple[Singles, NDArray[np.bool_] | None]:
+    """The image on the grid with NaN as zero, and where it had NaN or infinity, if anywhere."""
+    resample, values = _resampler(volume, grid.mask.shape, grid.affine), volume.voxels()
+    if values.dtype.kind != "f":
+        return resample(values, grid.smooth), None
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32, copy=False)
+    if (finite := np.isfinite(values)).all():
+        return resample(values, grid.smooth), None
+    return resample(np.where(finite, values, 0), grid.smooth), resample(~finite) > 0
+
+
+def read_images(
+    paths: Sequence[Path], grid: Grid, divisors: ArrayLike, spare: int, n_jobs: int | None
+) -> Singles:
+    """A row of the grid's voxels per image, then `spare` columns for the caller to fill."""
+    n_voxels = int(grid.mask.sum())
+    _require_memory(len(paths), n_voxels)
+    X = np.empty((len(paths), n_voxels + spare), dtype=np.float32)
+    checked_grids = set()
+
+    def read(row: int) -> None:
+        volume = open_volume(paths[row])
+        if (geometry := (volume.shape, volume.affine.tobytes())) not in checked_grids:
+            _require_cover(volume, grid)
+            checked_grids.add(geometry)
+        values, undefined = _resampled(volume, grid)
+        if undefined is not None and (n_bad := np.count_nonzero(undefined & grid.mask)):
+            raise ValueError(
+                f"{volume.path} has NaN or infinity in {count(n_bad, 'voxel')} inside the mask. "
+                f"Correct the image, or leave them out with {option('mask')}."
+            )
+        X[row, :n_voxels] = values[grid.mask] / np.asarray(divisors)[row]
+
+    _for_each(read, len(paths), n_jobs, "Reading images")
+    return X
+
+
+def _require_cover(volume: Volume, grid: Grid) -> None:
+    covered = _resampler(volume, grid.mask.shape, grid.affine).covered()
+    if outside := np.count_nonzero(grid.mask & ~covered):
+        raise ValueError(
+            f"{volume.path} does not reach {count(outside, 'voxel')} of the mask. "
+            "Every image must be registered to the same space and cover the mask."
+        )
+
+
+def _require_memory(n_images: int, n_voxels: int) -> None:
+    needed = 4 * n_images * n_voxels
+    # Windows has no sysconf, and refuses an allocation that it cannot back.
+    if (
+        hasattr(os, "sysconf")
+        and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2
+    ):
+        raise ValueError(
+            f"{n_images} images of {n_voxels:,} voxels take {needed / 2**30:.1f} GiB, over half of "
+            f"this machine's memory. Use larger voxels, with {option('voxel_size')} or a mask."
+        )
+
+
+def _for_each(task: Callable[[int], None], n_rows: int, n_jobs: int | None, label: str) -> None:
+    # Always threads, even with a cluster at hand: the files are here, and tasks share one array.
+    with parallel_config(backend="threading"):
+        run_tasks(task, range(n_rows), n_jobs=n_jobs, progress=label)
+
+
+def neighbour_graph(grid: Grid, spare: int) -> csr_array:
+    """The graph of neighbouring voxels, with `spare` further columns that have no edges."""
+    from fasmtfl.graph import spatial_graph
+
+    graph = spatial_graph(grid.mask)
+    graph.resize(graph.shape[0] + spare, graph.shape[1] + spare)
+    return graph
+
+
+def to_image(values: ArrayLike, recipe: Recipe) -> Any:
+    """Put a value per voxel back in its place.
+
+    Parameters
+    ----------
+    values : one per column of the cohort's X, or one per voxel.
+    recipe : the cohort's `recipe`, or a loaded model's `recipe_`.
+
+    Returns
+    -------
+    A `nibabel.Nifti1Image` on the mask's grid, zero outside the mask.
+    """
+    if (grid := recipe.grid) is None:
+        raise ValueError("This cohort was read from tables, so its columns are not voxels.")
+    values, n_voxels = np.asarray(values, dtype=np.float32), int(grid.mask.sum())
+    spare = sum(1 if levels is None else len(levels) - 1 for levels in recipe.covariates.values())
+    if values.shape not in [(n_voxels,), (n_voxels + spare,)]:
+        raise ValueError(f"Expected one value for each of {n_voxels} voxels, got {values.shape}.")
+    volume = np.zeros(grid.mask.shape, dtype=np.float32)
+    volume[grid.mask] = values[:n_voxels]
+    image = import_extra("nibabel", "images").Nifti1Image(volume, grid.affine)
+    image.set_sform(grid.affine, grid.space)
+    image.set_qform(grid.affine, grid.space)
+    image.header.set_xyzt_units("mm")
+    return image
