@@ -10,6 +10,7 @@ from fasmtfl.io.join import Roster
 from fasmtfl.io.keys import Labels
 from fasmtfl.io.messages import count, option
 from fasmtfl.io.names import CATEGORY, column_key, fold, level_key
+from fasmtfl.io.recipe import indicator_names
 from fasmtfl.io.values import NumberReader, holds_text, parse_number
 
 Levels = Mapping[str, Sequence[str] | None]  # by covariate; None for a number
@@ -29,7 +30,7 @@ def find_levels(
     `categorical` holds the keys of columns whose numbers are labels.
     """
     found: dict[str, list[str] | None] = {}
-    for name in names:
+    for name in map(roster.spelling, names):
         key, written = column_key(name), roster.cells(name)
         written = written[~np.isin([fold(cell) for cell in written], list(reader.codes(name)))]
         is_text = holds_text(written)
@@ -83,8 +84,8 @@ def encode(roster: Roster, covariates: Levels, reader: NumberReader) -> dict[str
             text = f"took {{}} of {name} that the model has not seen as missing, in "
             text += count(unseen.sum(), "row")
             roster.notes.add("", "values", text, pd.unique(labels[unseen]), "level")
-            for number, level in enumerate(levels[1:], 1):
-                columns[f"{name}={level}"] = np.where(position < 0, np.nan, position == number)
+            for number, column in enumerate(indicator_names(name, levels), 1):
+                columns[column] = np.where(position < 0, np.nan, position == number)
         text = f"{name} is missing in {{}}, where the training rows' mean stands in"
         roster.notes.add("Covariates", "values", text, roster.ids[empty], "row")
     return columns

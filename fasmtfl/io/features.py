@@ -9,6 +9,7 @@ import numpy as np
 from fasmtfl.io.keys import Source, is_row_number
 from fasmtfl.io.messages import Notes, option
 from fasmtfl.io.names import BOOKKEEPING, BRAIN_MEASURE, CLINICAL, column_key, matches
+from fasmtfl.io.sources import Roles, Sources, keys_of
 from fasmtfl.io.values import holds_text
 
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -18,36 +19,19 @@ _MOSTLY = 0.8
 
 
 def choose_features(
-    sources: Sequence[Source],
-    *,
-    reserved: set[str],
-    targets: set[str],
-    include: Sequence[str],
-    exclude: Sequence[str],
-    notes: Notes,
+    sources: Sources, roles: Roles, include: Sequence[str], exclude: Sequence[str], notes: Notes
 ) -> list[str]:
-    """The names of the features. `reserved` and `targets` hold keys of columns with other parts."""
-    everything = [name for source in sources for name in source.table.names]
+    """The names of the features, with a note on each column that is left out unasked."""
+    everything = [name for source in sources.features for name in source.table.names]
     for role, patterns in [("include", include), ("exclude", exclude)]:
         for pattern in patterns:
             if not any(matches(name, pattern) for name in everything):
                 raise ValueError(f"No column of features fits {pattern!r} of {option(role)}.")
     chosen: dict[str, str] = {}
-    for source in sources:
-        table = source.table
-        columns = {
-            key: positions[0]
-            for key, positions in table.columns.items()
-            if key not in reserved
-            and positions[0] not in source.key_columns
-            and not any(matches(table.names[positions[0]], pattern) for pattern in exclude)
-            and (
-                any(matches(table.names[positions[0]], pattern) for pattern in include)
-                if include
-                else key not in table.on_request
-            )
-        }
-        doubts = _doubts(source, columns, targets, include)
+    reserved = keys_of([*roles.read, *sources.filters, roles.id, roles.visit])
+    for source in sources.features:
+        table, columns = source.table, _candidates(source, reserved, include, exclude)
+        doubts = _doubts(source, columns, keys_of(roles.targets), include)
         by_reason = defaultdict(list)
         for key, position in columns.items():
             if key in doubts:
@@ -67,6 +51,20 @@ def choose_features(
             f"No column is left as a feature. {reasons} Name them with {option('include')}."
         )
     return list(chosen.values())
+
+
+def _candidates(
+    source: Source, reserved: set[str], include: Sequence[str], exclude: Sequence[str]
+) -> dict[str, int]:
+    """The positions, by key, of the columns that the patterns allow and that have no other part."""
+    table, columns = source.table, {}
+    for key, (position, *_) in table.columns.items():
+        name = table.names[position]
+        asked = any(matches(name, p) for p in include) if include else key not in table.on_request
+        free = key not in reserved and position not in source.key_columns
+        if asked and free and not any(matches(name, pattern) for pattern in exclude):
+            columns[key] = position
+    return columns
 
 
 def _doubts(

@@ -15,14 +15,13 @@ from scipy.sparse import csr_array
 from fasmtfl.base import check_number
 from fasmtfl.io.messages import Note, Notes, count, import_extra, option
 from fasmtfl.io.output import PathLike
-from fasmtfl.io.recipe import Grid, Recipe
+from fasmtfl.io.recipe import WIDEST_SMOOTHING, Grid, Recipe
 from fasmtfl.io.resample import Resampler, Singles, voxel_sizes
 from fasmtfl.io.volumes import MAX_VOXELS, Volume, open_volume
 from fasmtfl.parallel import run_tasks
 
 # Templates of one space crop the head differently, but by less than this share of a mask.
 _MOST_OUTSIDE = 0.2
-_WIDEST_SMOOTHING = 100
 
 
 def make_grid(
@@ -35,7 +34,7 @@ def make_grid(
     n_jobs: int | None,
 ) -> Grid:
     """The voxels to read: those of the mask, or all at which some image is not zero."""
-    smooth = 0.0 if smooth is None else check_number("smooth", smooth, 0, _WIDEST_SMOOTHING)
+    smooth = 0.0 if smooth is None else check_number("smooth", smooth, 0, WIDEST_SMOOTHING)
     first = open_volume(paths[0])
     if mask is not None:
         if voxel_size is not None:
@@ -191,7 +190,7 @@ def to_image(values: ArrayLike, recipe: Recipe) -> Any:
     if (grid := recipe.grid) is None:
         raise ValueError("This cohort was read from tables, so its columns are not voxels.")
     values, n_voxels = np.asarray(values, dtype=np.float32), int(grid.mask.sum())
-    spare = sum(1 if levels is None else len(levels) - 1 for levels in recipe.covariates.values())
+    spare = len(recipe.covariate_columns())
     if values.shape not in [(n_voxels,), (n_voxels + spare,)]:
         raise ValueError(f"Expected one value for each of {n_voxels} voxels, got {values.shape}.")
     volume = np.zeros(grid.mask.shape, dtype=np.float32)

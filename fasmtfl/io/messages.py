@@ -43,7 +43,7 @@ class Notes(list[Note]):
             self.append(Note(source, kind, text.replace("{}", counted, 1), names))
 
 
-def count(number: int, noun: str) -> str:
+def count(number: Any, noun: str) -> str:
     """For example, "1 row" or "2 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -36,7 +36,7 @@ class Resampler:
 
     def __init__(self, shape: Shape, affine: Floats, new_shape: Shape, new_affine: Floats) -> None:
         self._shape, self._new_shape, self._sizes = shape, new_shape, voxel_sizes(affine)
-        self._to_old = np.linalg.solve(affine, new_affine)
+        self._to_old: Floats = np.linalg.solve(affine, new_affine).astype(float)
         self._axes = np.abs(self._to_old[:3, :3]).argmax(axis=1)  # the new axis along each old one
         self._steps = self._to_old[range(3), self._axes]
         drift = np.abs(self._to_old[:3, :3]) @ new_shape - np.abs(self._steps) * np.take(
@@ -58,7 +58,7 @@ class Resampler:
         """The new voxels that overlap the old grid."""
         if not self._parallel:
             return self._rotate(np.ones(self._shape, np.float32))[1] > 0
-        x, y, z = (weights.any(axis=1) for weights in self._weights(0))
+        x, y, z = (weights.sum(axis=1) > 0 for weights in self._weights(0))
         return (x[:, None, None] & y[:, None] & z).transpose(np.argsort(self._axes))
 
     def __call__(self, values: NDArray[Any], smooth: float = 0) -> Singles:

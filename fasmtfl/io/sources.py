@@ -48,6 +48,7 @@ class Sources:
     others: list[Source]
     files: list[Path]
     from_images: bool
+    filters: list[str]  # the columns that rows were chosen by
 
 
 def keys_of(names: Iterable[str | None]) -> set[str]:
@@ -95,7 +96,8 @@ def read_sources(
         files, n_features = files + read, n_features + 1
     sources[n_features:] = [_timeless(source, roles) for source in sources[n_features:]]
     sources = choose_rows(sources, conditions, notes)
-    return Sources(sources[:n_features], sources[n_features:], files, bool(images))
+    filters = [condition.column for condition in conditions]
+    return Sources(sources[:n_features], sources[n_features:], files, bool(images), filters)
 
 
 def _expand(paths: Paths | None) -> list[Path]:
@@ -122,7 +124,9 @@ def _sort_features(
     paths: list[Path], mask: PathLike | None
 ) -> tuple[list[Path], list[Path], list[Path]]:
     """Images, FreeSurfer folders and files, and tables."""
-    images, stats, tables = [], [], []
+    images: list[Path] = []
+    stats: list[Path] = []
+    tables: list[Path] = []
     for path in paths:
         if not path.is_dir():
             is_stats = path.suffix.lower() == ".stats"

@@ -3,20 +3,22 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fasmtfl.base import Floats, Indices
-from fasmtfl.io.messages import Notes, listing, option
+from fasmtfl.io.codes import (
+    describe_suspects,
+    is_real_value,
+    may_hold_codes,
+    other_values,
+    suspected_codes,
+)
+from fasmtfl.io.messages import Notes, option
 from fasmtfl.io.names import THICKNESS, column_key, fold, matches
 from fasmtfl.io.tables import Table
 
-_FILLERS = [777, 888, 997, 998, 7777, 8888, 9998, 999.9, *(10**n - 1 for n in range(2, 10))]
-_USUAL_CODES = np.array([*_FILLERS, *(-code for code in [*_FILLERS, 77, 88, 97, 98, 99.9])])
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)")
 _WORDS = {"true": 1.0, "false": 0.0, **dict.fromkeys(["", "na", "n/a", "nan", "null"], np.nan)}
 # A number with something around it: 89+, <5, (3.2), 1,234.5, 12 mm.
@@ -41,23 +43,6 @@ def holds_text(labels: Iterable[str]) -> bool:
     )
     # A few real numbers are enough: the rest may be a code such as "pending".
     return len(cells) > 0 and numeric <= len(cells) / 10
-
-
-def parse_missing(missing: Any) -> list[tuple[str, str]]:
-    """(column pattern, code) pairs. The pattern "" is every column; the code "none" is no code."""
-    if missing is None:
-        return []
-    if isinstance(missing, Mapping):
-        return [(str(name), code) for name in missing for _, code in parse_missing(missing[name])]
-    entries = [missing] if isinstance(missing, str | Real) else list(missing) or ["none"]
-    pairs = []
-    for entry in entries:
-        pattern = ""
-        for part in str(entry).split(","):
-            name, equals, code = part.rpartition("=")
-            pattern = name.strip() if equals else pattern
-            pairs.append((pattern, fold(code)))
-    return [(pattern, code) for pattern, code in pairs if code]
 
 
 @dataclass
@@ -89,7 +74,7 @@ class NumberReader:
         if not plain.all():
             values = np.empty((len(rows), len(positions)), order="F")
             values[:, plain] = block
-            for j in np.flatnonzero(~plain):
+            for j in np.flatnonzero(~plain).tolist():
                 values[:, j] = self._parse_column(table, positions[j], rows)
         if len(rows):
             self._clean(table, [table.names[position] for position in positions], values, rows)
@@ -122,10 +107,9 @@ class NumberReader:
             j = int(np.argmax(infinite))
             row = table.cells.index[rows[np.argmax(np.isinf(values[:, j]))]]
             raise ValueError(f"{table.name}, row {row}: column {names[j]!r} is infinite.")
-        odd = ((low <= 0) & (low == np.round(low))) | np.isin(low, _USUAL_CODES)
-        odd |= np.isin(high, _USUAL_CODES)
+        odd = may_hold_codes(low, high)
         blanked, kept, suspects = [], [], {}
-        for j in range(len(names)) if self.declared else np.flatnonzero(odd):
+        for j in np.flatnonzero(odd | (low == 0) | bool(self.declared)).tolist():
             name, column = names[j], values[:, j]
             codes, real = self._numeric_codes(name, column)
             kept += [name] * bool(real)
@@ -133,10 +117,10 @@ class NumberReader:
                 column[hits] = np.nan
                 blanked.append(name)
             checked = odd[j] and "none" not in self.codes(name)
-            if checked and (found := _suspects(column, self.ranges.get(column_key(name)))):
+            if checked and (found := suspected_codes(column, self.ranges.get(column_key(name)))):
                 suspects[name] = found
         if suspects:
-            raise ValueError(_describe_suspects(table.name, suspects))
+            raise ValueError(describe_suspects(table.name, suspects))
         self.notes.add(table.name, "values", "read codes as missing in {}", blanked, "column")
         text = "kept a declared code as a real value in {} with other negative values"
         self.notes.add(table.name, "values", text, kept, "column")
@@ -150,74 +134,13 @@ class NumberReader:
         general = [code for code in codes if code < 0 and code not in own]
         if self.ranges:
             real = [code for code in general if code in self.real_codes.get(key, ())]
-        elif real := [code for code in general if _is_real_value(code, column, codes)]:
+        elif real := [code for code in general if is_real_value(code, column, codes)]:
             self.real_codes[key] = real
         codes = [code for code in codes if code not in real]
         if THICKNESS.search(key) and "none" not in declared:
             # FreeSurfer's tables have a thickness of 0 where a region was not found.
-            signed = self.ranges[key][0] < 0 if key in self.ranges else _others(column, codes) < 0
+            signed = (
+                self.ranges[key][0] < 0 if key in self.ranges else other_values(column, codes) < 0
+            )
             codes += [] if np.any(signed) else [0.0]
         return codes, real
-
-
-def _others(column: Floats, codes: Sequence[float] | Floats) -> Floats:
-    return column[~np.isnan(column) & ~np.isin(column, codes)]
-
-
-def _is_real_value(code: float, column: Floats, codes: list[float]) -> bool:
-    """Whether a code is an ordinary step on this column's scale, as -1 is among z-scores."""
-    if not (occurrences := np.count_nonzero(column == code)):
-        return False
-    steps, counts = np.unique(_others(column, codes), return_counts=True)
-    if len(steps) < 2 or steps[0] >= 0 or code < 2 * steps[0] - steps[1]:
-        return False
-    return bool(occurrences <= 2 * counts[steps == np.round(steps)].max(initial=0))
-
-
-def _suspects(column: Floats, known: Sequence[float] | None) -> list[float]:
-    """The values in a column that look like codes."""
-    if known is None and np.fmin.reduce(column) >= 0 and np.fmax.reduce(column) not in _FILLERS:
-        return []
-    steps = np.unique(column[~np.isnan(column)])
-    candidates = np.isin(steps, _USUAL_CODES) | ((steps < 0) & (steps == np.round(steps)))
-    if known is None:
-        negative = _others(steps[steps < 0], _USUAL_CODES)
-        signed = len(negative) > 3 or (negative % 1).any() or np.isin([-2, -1, 0], steps).all()
-        if signed:
-            candidates = np.isin(steps, [*_USUAL_CODES, *range(-9, 0)])
-        if candidates.all():
-            return [] if signed else steps[steps < 0].tolist()
-        known = plausible_range(steps[~candidates].min(), steps[~candidates].max())
-        if signed:
-            known = [min(known[0], *(negative[negative > -9] - 1), 0), known[1]]
-    elif known[0] < 0:
-        candidates = np.isin(steps, _USUAL_CODES)
-    return steps[candidates & ((steps < known[0]) | (steps > known[1]))].tolist()
-
-
-def plausible_range(low: Any, high: Any) -> NDArray[np.float64]:
-    """Where further values may be expected, for columns with these extremes."""
-    spread = high - low
-    return np.stack([np.where(low < 0, low - spread, 0), high + spread / 2], axis=-1)
-
-
-def rounded_ranges(names: Sequence[str], values: Floats) -> dict[str, list[float]]:
-    """Each column's plausible range by key, widened to one digit so that it is nobody's value."""
-    ranges = plausible_range(np.fmin.reduce(values), np.fmax.reduce(values))
-    units = 10 ** np.floor(np.log10(np.maximum(np.abs(ranges), 1)))
-    rounded = [-1, 1] * np.ceil([-1, 1] * ranges / units) * units
-    return dict(zip(map(column_key, names), rounded.tolist(), strict=True))
-
-
-def _describe_suspects(source: str, suspects: dict[str, list[float]]) -> str:
-    def spelled(codes: Iterable[float]) -> list[str]:
-        return [f"{code:.12g}" for code in codes]
-
-    columns = [f"{name!r} has {' and '.join(spelled(codes))}" for name, codes in suspects.items()]
-    codes = ",".join(spelled(sorted({code for found in suspects.values() for code in found})))
-    return (
-        f"{source}: column {listing(columns)}, which looks like a code for a missing value. "
-        f"Declare it with {option('missing')}: '{codes}' if it is one, "
-        f"'{next(iter(suspects))}=none' if it is real in this column, or 'none' if there are "
-        "no codes at all."
-    )
