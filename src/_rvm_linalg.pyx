@@ -1,6 +1,6 @@
 """Dense steps of the kernel models: reading columns, Gram matrices and tridiagonal systems."""
 from cython cimport floating
-from libc.math cimport NAN
+from libc.math cimport NAN, fabs
 from libc.stdlib cimport llabs
 
 import numpy as np
@@ -66,6 +66,19 @@ def mirror(double[:, ::1] matrix):
                 for i in range(max(start, j + 1), min(start + TILE, n)):
                     matrix[j, i] = matrix[i, j]
             start += TILE
+
+
+def asymmetry(const double[:, ::1] matrix):
+    """abs(matrix - matrix.T).max()"""
+    cdef Py_ssize_t i, j, start = 0, n = matrix.shape[0]
+    cdef double largest = 0
+    with nogil:
+        while start < n:
+            for j in range(min(start + TILE, n)):
+                for i in range(start, min(start + TILE, n)):
+                    largest = max(largest, fabs(matrix[j, i] - matrix[i, j]))
+            start += TILE
+    return largest
 
 
 def tridiagonalise(

@@ -8,7 +8,7 @@ from sklearn.utils import assert_all_finite
 
 from fasmtfl import _rvm_linalg
 from fasmtfl.base import Features, Floats, Indices
-from fasmtfl.rvm.blocks import blocks
+from fasmtfl.rvm.blocks import blocks, squared_norms
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _CACHED_COLUMNS = 256  # a block of them stays in the processor's cache until BLAS reads it
@@ -37,6 +37,11 @@ class Columns:
     index: Indices
     mean: Floats
     factor: Floats
+
+    @classmethod
+    def unscaled(cls, X: Features) -> "Columns":
+        """All the columns, as they are."""
+        return cls(X, np.arange(X.shape[1]), np.zeros(X.shape[1]), np.ones(X.shape[1]))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -88,6 +93,13 @@ class Columns:
         out = np.empty((len(coefficients), len(self)))
         for part, block in self.read_blocks(2 * coefficients.size):
             out[:, part] = coefficients @ block
+        return out
+
+    def squared_norms(self) -> Floats:
+        """(values ** 2).sum(axis=1)"""
+        out = np.zeros(len(self.X))
+        for _, block in self.read_blocks():
+            out += squared_norms(block)
         return out
 
     def project(self, vectors: Floats) -> Floats:

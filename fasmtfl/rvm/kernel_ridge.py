@@ -1,17 +1,24 @@
 """Tuned kernel ridge regression: the dense baseline."""
 
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
-from fasmtfl.base import Floats, check_choice
-from fasmtfl.folds import make_folds
+from fasmtfl.base import Floats, check_choice, check_same_rows, check_scores, require_observed
+from fasmtfl.folds import Fold, make_folds
 from fasmtfl.parallel import single_threaded_blas
-from fasmtfl.rvm.kernels import Kernel, linear_kernel, rbf_kernel, rbf_predict
+from fasmtfl.rvm.kernels import Kernel, rbf_predict
 from fasmtfl.rvm.model import KernelRegressor, Prepared, pool_folds
 from fasmtfl.rvm.ridge import cross_validate_ridge, fit_ridge, penalty_grid
 from fasmtfl.rvm.scores import Scores
+
+_SCORES_AT_ONCE = 128
 
 
 class KernelRidgeCV(KernelRegressor):
@@ -49,6 +56,10 @@ class KernelRidgeCV(KernelRegressor):
         RBF kernel only. `training_vectors_` holds every training subject's scaled features.
     """
 
+    alpha_: Any
+    cv_results_: dict[str, Floats]
+    dual_coef_: Floats
+
     def __init__(
         self,
         *,
@@ -77,37 +88,64 @@ class KernelRidgeCV(KernelRegressor):
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
+        data, kernel, folds = self._set_up(X, y, groups)
+        return self._fit_together([self], data, kernel, folds)
+
+    def fit_each(
+        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
+    ) -> Iterator[Self]:
+        """Yield a fitted clone for each y, all of one shape, sharing what depends on X alone."""
+        template, remaining, batch_size, set_up = clone(self), iter(ys), 1, None
+        while batch := list(islice(remaining, batch_size)):
+            data, kernel, folds = set_up = set_up or template._set_up(X, batch[0], groups)
+            Ys = [check_scores(y, len(data.Y)) for y in batch]
+            for y, Y in zip(batch, Ys, strict=True):
+                check_same_rows(X=X, y=y)
+                require_observed(y, Y)
+                if Y.shape != data.Y.shape:
+                    raise ValueError(f"Every y must have shape {data.Y.shape}, got {Y.shape}.")
+            models = [copy(template) for _ in batch]
+            template._fit_together(models, replace(data, Y=np.hstack(Ys)), kernel, folds)
+            yield from models
+            batch_size = max(1, _SCORES_AT_ONCE // data.Y.shape[1])
+
+    def _set_up(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[Prepared, Kernel, list[Fold]]:
         check_choice("kernel", self.kernel, ("linear", "rbf"))
         data = self._prepare(X, y, groups)
         folds = make_folds(self.cv, len(data.Y), groups, seed=self.random_state)
         with single_threaded_blas:
-            if self.kernel == "linear":
-                kernel, units = linear_kernel(data.features), data.unit**2
-            else:
-                kernel, gamma = rbf_kernel(data.features, self._scaled_gamma(data))
-                self.scaled_gamma_, self.gamma_, units = gamma, gamma / data.unit**2, 1
-            scores, penalties = Scores(data.Y, data.design), penalty_grid(kernel)
-            errors, predictions = cross_validate_ridge(
-                kernel, scores, penalties, folds, self.n_jobs
-            )
+            kernel = self._kernel(data.features, data)
+        if not kernel.linear:
+            self.training_vectors_ = data.features.read()
+        self.converged_ = True
+        return data, kernel, folds
+
+    def _fit_together(
+        self, models: list[Self], data: Prepared, kernel: Kernel, folds: list[Fold]
+    ) -> Floats:
+        """Give each model an equal share of the scores; return all out-of-fold predictions."""
+        with single_threaded_blas:
+            scores, grid = Scores(data.Y, data.design), penalty_grid(kernel)
+            errors, predictions = cross_validate_ridge(kernel, scores, grid, folds, self.n_jobs)
             # Of penalties that differ only by rounding, the strongest.
             chosen = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-10), axis=1)
-            self._store(data, kernel, scores, fit_ridge(kernel, scores, penalties[chosen]))
-        self.alpha_ = self._like_y(penalties[chosen] * units)
-        self.cv_results_ = {"alpha": penalties * units, "mean_error": errors}
+            solved = fit_ridge(kernel, scores, grid[chosen])
+            coefficients = scores.design_coefficients(solved @ kernel.matrix.T)
+            if kernel.linear and not kernel.factored:
+                solved = data.features.combine_rows(solved)
+        alphas = grid * data.unit**2 if kernel.linear else grid
+        for model, own in zip(models, np.split(np.arange(len(chosen)), len(models)), strict=True):
+            model.alpha_ = self._like_y(alphas[chosen[own]])
+            model.cv_results_ = {"alpha": alphas, "mean_error": errors[own]}
+            if kernel.linear:
+                model._store_linear(replace(data, Y=data.Y[:, own]), solved[own], coefficients[own])
+            else:
+                model._store_design(data, coefficients[own])
+                model.dual_coef_ = self._like_y(solved[own], axis=0)
         at_chosen = [fold[np.arange(len(chosen)), chosen].T for fold in predictions]
-        targets = pool_folds(folds, at_chosen, len(data.Y))
-        return targets * scores.scale + data.design @ scores.baseline.T
-
-    def _store(self, data: Prepared, kernel: Kernel, scores: Scores, solved: Floats) -> None:
-        coefficients = scores.design_coefficients(solved @ kernel.matrix.T)
-        if kernel.linear:
-            weights = solved if kernel.factored else data.features.combine_rows(solved)
-            self._store_linear(data, weights, coefficients)
-        else:
-            self._store_design(data, coefficients)
-            self.dual_coef_ = self._like_y(solved, axis=0)
-            self.training_vectors_ = data.features.read()
+        return scores.restore(pool_folds(folds, at_chosen, len(data.Y)))
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predicted scores: (rows, scores), or (rows,) after a fit on a 1-D y."""

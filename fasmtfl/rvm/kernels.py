@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from fasmtfl import _rvm_linalg
-from fasmtfl.base import Floats, Indices
+from fasmtfl.base import Features, Floats, Indices
 from fasmtfl.rvm.blocks import blocks, require_memory, squared_norms
 from fasmtfl.rvm.columns import Columns
+from fasmtfl.rvm.tridiagonal import Tridiagonal
 
 _NARROW = 0.75  # columns per row below which the factor is cheaper than the matrix
 _WORKING_COPIES = 5
+_SYMMETRY = 1e-4  # allows for a kernel computed in float32
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,32 @@ def linear_kernel(columns: Columns) -> Kernel:
     narrow = is_narrow(n_rows, len(columns))
     require_kernel_memory(n_rows, len(columns) if narrow else n_rows)
     return Kernel(columns.read() if narrow else columns.gram(), factored=narrow, linear=True)
+
+
+def precomputed_kernel(matrix: Features) -> tuple[Kernel, float]:
+    """A user's kernel matrix, checked and divided by its largest value; and that value."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix, got shape {matrix.shape}.")
+    require_kernel_memory(*matrix.shape)
+    unit = float(max(matrix.max(), -matrix.min())) or 1.0
+    scaled = np.divide(matrix, unit, dtype=np.float64, order="C")
+    if _rvm_linalg.asymmetry(scaled) > _SYMMETRY:
+        raise ValueError("A precomputed kernel must be symmetric.")
+    _rvm_linalg.mirror(scaled)
+    return Kernel(scaled), unit
+
+
+def principal_axes(columns: Columns, count: int) -> Floats:
+    """Up to `count` leading principal axes of centred columns, as (axes, columns)."""
+    kernel = linear_kernel(columns)
+    square = kernel.cross if kernel.factored else kernel.matrix
+    if not len(square):
+        return np.zeros((0, 0))
+    values, vectors = Tridiagonal(square).leading(min(count, len(square)))
+    kept = values > 1e-12 * values[0]
+    if kernel.factored:
+        return vectors[kept]
+    return columns.combine_rows(vectors[kept] / np.sqrt(values[kept, None]))
 
 
 def default_gamma(mean_squared_distance: float) -> float:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fasmtfl.base import Features, Floats, Indices, ScoreRegressor, check_number
 from fasmtfl.folds import Fold
 from fasmtfl.rvm.columns import Columns, column_moments
+from fasmtfl.rvm.kernels import Kernel, linear_kernel, rbf_kernel
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ def score_deviations(Y: Floats) -> Floats:
     values, counts = np.where(observed, Y / size, 0), observed.sum(axis=0)
     squares = ((values - values.sum(axis=0) / counts) ** 2 * observed).sum(axis=0)
     return np.where(squares > 0, size * np.sqrt(squares / counts), 1)
+
+
+def scored_rows(Y: Floats) -> Indices:
+    """The rows that have at least one score."""
+    return np.flatnonzero(~np.isnan(Y).all(axis=1))
 
 
 def pool_folds(folds: list[Fold], predictions: list[Floats], n_rows: int) -> Floats:
@@ -92,6 +98,14 @@ class KernelRegressor(ScoreRegressor):
         """The user's gamma, for the features as `data` scales them."""
         return None if self.gamma is None else float(self.gamma) * data.unit**2
 
+    def _kernel(self, features: Columns, data: Prepared) -> Kernel:
+        """The linear or RBF kernel of the training rows."""
+        if self.kernel == "linear":
+            return linear_kernel(features)
+        kernel, self.scaled_gamma_ = rbf_kernel(features, self._scaled_gamma(data))
+        self.gamma_ = self.scaled_gamma_ / data.unit**2
+        return kernel
+
     def _store_design(self, data: Prepared, coefficients: Floats) -> None:
         """Keep (scores, design columns) coefficients in the units of X."""
         slopes = coefficients[:, 1:] * data.covariates.factor
@@ -110,9 +124,7 @@ class KernelRegressor(ScoreRegressor):
 
     def _predict_linear(self, X: Features) -> Floats:
         """(rows, scores) predictions of the model that `_store_linear` kept."""
-        width = self.n_features_in_
-        unscaled = Columns(X, np.arange(width), np.zeros(width), np.ones(width))
-        return unscaled.project(np.atleast_2d(self.coef_)) + self.intercept_
+        return Columns.unscaled(X).project(np.atleast_2d(self.coef_)) + self.intercept_
 
     def _predict_design(self, X: Features) -> Any:
         """The part of the (rows, scores) predictions that `_store_design` kept."""

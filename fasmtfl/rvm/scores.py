@@ -102,6 +102,10 @@ class Scores:
             if len(varying := pattern.scores[self.scale[pattern.scores] > 0])
         ]
 
+    def restore(self, targets: Floats) -> Floats:
+        """(rows, scores) values on the scale of `targets`, in the scores' own units."""
+        return targets * self.scale + self.design @ self.baseline.T
+
     def design_coefficients(self, fitted: Floats) -> Floats:
         """(scores, design columns) that complete a kernel part's (scores, rows) `fitted` values."""
         coefficients = self.baseline.copy()

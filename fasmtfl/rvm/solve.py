@@ -1,0 +1,132 @@
+"""One relevance vector fit: from a kernel and scores to the posterior."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fasmtfl._rvm import Workspace
+from fasmtfl.base import Floats, Indices
+from fasmtfl.parallel import checkpoint
+from fasmtfl.rvm.blocks import product, require_memory
+from fasmtfl.rvm.kernels import Kernel
+from fasmtfl.rvm.scores import Adjustment, Pattern, Scores
+
+NOISE_FLOOR = 1e-6
+_NEGLIGIBLE = 1e-24  # a squared norm, relative to the kernel's, that rounding alone can leave
+
+_reserve = partial(
+    require_memory, what="This relevance vector fit", advice="Use fewer rows or scores."
+)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A solution for `Scores.targets`. A score of scale 0 has zeros throughout."""
+
+    active: Indices  # the relevance vectors' rows
+    variances: Floats  # (active,) of the prior
+    mean: Floats  # (scores, active)
+    roots: Floats  # (scores, active, active); the covariance is root.T @ root
+    noise: Floats  # (scores,) variances
+    evidence: float
+    n_rounds: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted function in the scores' units: kernel columns and design columns, weighted."""
+
+    posterior: Posterior
+    dual: Floats  # (scores, rows) weights of the columns of K
+    coefficients: Floats  # (scores, kernel columns): `dual`, or feature weights if factored
+    design_coefficients: Floats  # (scores, design columns)
+
+
+def _basis_functions(kernel: Kernel, scores: Scores, whole: Adjustment) -> Floats:
+    """A row per subject: its kernel column, or its features if the kernel is factored."""
+    if not kernel.linear:
+        return kernel.matrix
+    # Unlike a kernel column, a subject's features must first lose what the design explains.
+    return kernel.matrix - scores.design @ (whole.inverse @ kernel.matrix)
+
+
+def _gram_factors(
+    kernel: Kernel, scores: Scores, patterns: list[Pattern], whole: Adjustment
+) -> tuple[Floats, Floats]:
+    """`left` and `right` such that `left[k] @ right.T` is the k-th pattern's Gram matrix."""
+    right = _basis_functions(kernel, scores, whole)
+    if not kernel.factored:
+        right = whole.residuals(right)
+        if len(patterns) == 1 and len(patterns[0].adjustment.rows) == len(kernel):
+            return right[None], right
+    _reserve(8 * right.size * (len(patterns) + 3))
+    left = np.empty((len(patterns), *right.shape))
+    for out, pattern in zip(left, patterns, strict=True):
+        checkpoint()
+        adjustment = pattern.adjustment
+        if kernel.factored:
+            explained = (kernel.matrix.T @ adjustment.design) @ (adjustment.inverse @ kernel.matrix)
+            out[:] = product(right, kernel.take(adjustment.rows).cross - explained)
+        else:
+            out[:] = adjustment.residuals(right)
+    return left, right
+
+
+def _solve(
+    kernel: Kernel, scores: Scores, whole: Adjustment, noise: Floats | None, tol: float, rounds: int
+) -> Posterior:
+    n_scores, patterns = len(scores.scale), scores.varying_patterns()
+    if not patterns or not kernel.matrix.size:
+        nothing, variance = np.zeros((n_scores, 0, 0)), np.sign(scores.scale)
+        freedom = sum(len(p.scores) * p.adjustment.freedom for p in patterns)
+        evidence = -freedom * (np.log(2 * np.pi) + 1) / 2
+        return Posterior(
+            np.arange(0), np.zeros(0), nothing.sum(axis=2), nothing, variance, evidence, 0, True
+        )
+    solved = np.concatenate([pattern.scores for pattern in patterns])
+    pattern_of = np.repeat(np.arange(len(patterns)), [len(p.scores) for p in patterns])
+    freedom = np.array([float(p.adjustment.freedom) for p in patterns])[pattern_of]
+    left, right = _gram_factors(kernel, scores, patterns, whole)
+    norms = np.einsum("gij,ij->gi", left, right)
+    norms[norms <= _NEGLIGIBLE * kernel.trace**2 / len(kernel)] = 0
+    targets = scores.targets[solved]
+    projections = (targets @ kernel.matrix if kernel.factored else targets) @ right.T
+    variance = np.ones(len(solved)) if noise is None else np.maximum(noise[solved], NOISE_FLOOR)
+    workspace = Workspace(
+        left, right, norms, projections, pattern_of, freedom, variance, noise is None,
+        checkpoint, _reserve,
+    )  # fmt: skip
+    converged = workspace.solve(tol, rounds)
+    active, variances, mean, roots = workspace.posterior()
+
+    def for_all_scores(values: Floats) -> Floats:
+        out = np.zeros((n_scores, *values.shape[1:]))
+        out[solved] = values
+        return out
+
+    per_score = map(for_all_scores, (mean, roots, variance))
+    return Posterior(
+        active, variances, *per_score, workspace.evidence, workspace.n_rounds, converged
+    )
+
+
+def fit_rvm(
+    kernel: Kernel, scores: Scores, noise: Floats | None, tol: float, max_rounds: int
+) -> Fit:
+    """Fit the scores jointly, at fixed `noise` variances of their targets or, if None, the best."""
+    whole = next(
+        (p.adjustment for p in scores.patterns if len(p.adjustment.rows) == len(kernel)), None
+    ) or Adjustment(scores.design, np.arange(len(kernel)))
+    posterior = _solve(kernel, scores, whole, noise, tol, max_rounds)
+    dual = np.zeros((len(scores.scale), len(kernel)))
+    dual[:, posterior.active] = posterior.mean * scores.scale[:, None]
+    if kernel.linear:
+        dual = whole.residuals(dual)
+    coefficients = dual @ kernel.matrix if kernel.factored else dual
+    if kernel.linear:
+        fitted = coefficients @ kernel.matrix.T
+    else:
+        fitted = coefficients[:, posterior.active] @ kernel.matrix[posterior.active]
+    return Fit(posterior, dual, coefficients, scores.design_coefficients(fitted))
