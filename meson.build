@@ -25,10 +25,10 @@ c_args = cc.get_supported_arguments(
   '-fno-signed-zeros',
   '-fassociative-math',
   '-ffp-contract=fast',
-  '-Wno-psabi',
+  '-Wno-attributes',
 )
 
-foreach name : ['_rvm']
+foreach name : ['_columns', '_edges', '_fas', '_rvm']
   py.extension_module(
     name,
     'src' / name + '.pyx',

@@ -47,7 +47,7 @@ def table_cohort(name, complete=False):
     X, Y, groups = _load(name, _TABLES[name][0])
     if not complete:
         return X, Y, groups
-    X = X[:, np.isnan(X).mean(axis=0) < 0.05]
+    X = X[:, np.isnan(X).mean(axis=0) < 0.5]
     rows = ~np.isnan(np.hstack([X, Y])).any(axis=1)
     X = np.ascontiguousarray(X[rows][:, np.ptp(X[rows], axis=0) > 0])
     return X, Y[rows], None if groups is None else groups[rows]

@@ -1,6 +1,8 @@
 """What every estimator shares: checked inputs, missing scores and scikit-learn's conventions."""
 
+import os
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -49,6 +51,23 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
     return value
+
+
+@cache
+def physical_memory() -> float:
+    """The machine's memory in bytes, or infinity where the system does not say."""
+    if not hasattr(os, "sysconf"):
+        return np.inf
+    return float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
+def require_memory(n_bytes: float, job: str, remedy: str) -> None:
+    """Refuse a job that cannot fit in memory, before anything is allocated for it."""
+    if n_bytes > physical_memory():
+        raise MemoryError(
+            f"{job} needs {n_bytes / 2**30:,.0f} GiB, and this machine has "
+            f"{physical_memory() / 2**30:,.0f} GiB. {remedy}"
+        )
 
 
 def check_same_rows(**inputs: Any) -> None:

@@ -1,0 +1,69 @@
+"""Scatter matrices of every training set, at the cost of about one pass over the rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasmtfl.base import Features, Floats, Indices
+from fasmtfl.folds import Fold
+from fasmtfl.moments import Scatter
+from fasmtfl.parallel import run_tasks
+
+# Pooling k blocks for each of k folds outgrows the products that it saves.
+_MAX_POOLED_FOLDS = 20
+
+
+class Blocks:
+    """Blocks of rows, each with its scatter. A training set is a union of blocks.
+
+    When the folds' test rows partition the data they are the blocks. Otherwise each training set
+    is a block of its own. The last training set is all rows.
+    """
+
+    def __init__(
+        self, X: Features, weights: Floats, mean: Floats, folds: Sequence[Fold], n_jobs: int | None
+    ) -> None:
+        self._X, self._weights = X, weights
+        self.are_test_sets = _partition(folds, len(X))
+        if self.are_test_sets:
+            self._rows = [test for _, test in folds]
+        else:
+            self._rows = [*(train for train, _ in folds), np.arange(len(X))]
+        if folds:
+            self._complete = run_tasks(self._scatter, self._rows, n_jobs=n_jobs)
+        else:
+            self._complete = [Scatter.of(X, weights, self._rows[0], mean)]
+        self.complete_training_sets = self.training_sets(self._complete)
+
+    def observed(self, observed: NDArray[np.bool_]) -> list[Scatter]:
+        """Each block's scatter over the observed rows."""
+        return [
+            self._observed(rows, whole, observed[rows])
+            for rows, whole in zip(self._rows, self._complete, strict=True)
+        ]
+
+    def training_sets(self, blocks: list[Scatter]) -> list[Scatter]:
+        """Each training set's scatter, from the blocks'."""
+        if not self.are_test_sets:
+            return blocks
+        others = [Scatter.pool(blocks[:i] + blocks[i + 1 :]) for i in range(len(blocks))]
+        return [*others, Scatter.pool(blocks)]
+
+    def _observed(self, rows: Indices, whole: Scatter, observed: NDArray[np.bool_]) -> Scatter:
+        if observed.all():
+            return whole
+        if self._weights[rows[~observed]].sum() < whole.total / 2:
+            return whole.without(self._scatter(rows[~observed]))
+        return self._scatter(rows[observed])
+
+    def _scatter(self, rows: Indices) -> Scatter:
+        return Scatter.of(self._X, self._weights, rows)
+
+
+def _partition(folds: Sequence[Fold], n_rows: int) -> bool:
+    """Whether every row is tested once, each fold training on all of the others."""
+    if not 2 <= len(folds) <= _MAX_POOLED_FOLDS:
+        return False
+    covers = [[test for _, test in folds], *folds]
+    return all((np.bincount(np.concatenate(rows), minlength=n_rows) == 1).all() for rows in covers)

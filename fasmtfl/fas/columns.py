@@ -1,0 +1,46 @@
+"""How the columns of X are standardised on one set of training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fasmtfl.base import Features, Floats, Indices
+from fasmtfl.moments import reciprocal
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The solver sees column j as (X[:, j] - mean[j]) * gain[j]."""
+
+    X: Features  # all rows, shared by every training set
+    weights: Floats  # zero outside the training rows
+    total: float
+    covariates: Indices
+    mean: Floats
+    spread: Floats
+    gain: Floats  # zero for covariates and constant columns
+    unit: Floats  # the coefficient that a solver's weight of 1 stands for
+    curvature: Floats  # the scale of the Gram matrix's diagonal; zero if never selected
+
+
+def standardize_columns(
+    X: Features,
+    weights: Floats,
+    covariates: Indices,
+    moments: tuple[Floats, Floats],
+    standardize: bool,
+) -> Columns:
+    """Describe the training rows, given their columns' means and standard deviations."""
+    mean, spread = moments
+    total = float(weights.sum())
+    if standardize:
+        gain = unit = reciprocal(spread)
+        curvature = np.where(spread, total, 0.0)
+    else:
+        gain, unit = np.sign(spread), np.ones(len(spread))
+        curvature = total * spread**2
+        # In its own units a constant column can still take weight from a neighbour in the graph.
+        curvature[curvature == 0] = curvature.mean()
+    if len(covariates):
+        gain[covariates] = unit[covariates] = curvature[covariates] = 0
+    return Columns(X, weights, total, covariates, mean, spread, gain, unit, curvature)

@@ -1,0 +1,122 @@
+"""The penalties to try: branches of falling lambda1, each with one kind of second penalty."""
+
+from dataclasses import dataclass
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fasmtfl.base import Floats, check_count, check_number
+from fasmtfl.fas.operator import Operator
+from fasmtfl.fas.problem import Problem
+
+DEFAULT_LAMBDA1 = 0.1  # of lambda_max
+DEFAULT_FUSION = 0.1
+DEFAULT_EPS = 0.01
+
+_FUSIONS = (0.03, 0.1, 0.3, 1.0)
+_RIDGES = (0.25, 1.0, 4.0, 16.0, 64.0)  # of the Gram matrix's mean diagonal entry
+_RIDGE_FEATURES = 500  # past this many features, the best ridge grows with their number
+# Points per hundredfold fall of lambda1. The error changes slowly under a ridge.
+_PLAIN_POINTS, _FUSED_POINTS, _RIDGE_POINTS = 30, 20, 10
+_DEEPEST = 1e-4  # of lambda_max, reached only while the error keeps falling
+_LEAST_FUSED_POINTS = 10
+_MAX_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Penalties that are solved in order, each from the one before."""
+
+    penalties: Floats  # (points, 3): lambda1, lambda2, ridge
+    required: int  # points that are always solved
+    usual: int  # points that are solved unless the error has clearly turned
+
+
+def check_values(name: str, values: Any) -> Floats:
+    """Penalties as distinct numbers, largest first."""
+    listed = np.atleast_1d(np.asarray(values, dtype=object))
+    if listed.ndim != 1 or not listed.size:
+        raise ValueError(f"{name} must be a list of at least one number, got {values!r}.")
+    return np.unique([check_number(f"Each of {name}", value) for value in listed])[::-1]
+
+
+def lambda1_values(lambda1s: Any, eps: float | None, lambda_max: float) -> Floats:
+    """The given values, or a count of them from lambda_max down to eps times it."""
+    if not isinstance(lambda1s, Integral):
+        return check_values("lambda1s", lambda1s)
+    if check_count("lambda1s", lambda1s) > _MAX_POINTS:
+        raise ValueError(f"lambda1s asks for {lambda1s} points; the limit is {_MAX_POINTS:,}.")
+    return lambda_max * np.geomspace(1, _check_eps(eps) or DEFAULT_EPS, int(lambda1s))
+
+
+def fusion_lambda2(strength: Any, lambda1: Any, operator: Operator | None) -> Any:
+    """The lambda2 at which the graph term is `strength` times as strong as the group term."""
+    return strength * lambda1 / (np.inf if operator is None else operator.column_sum)
+
+
+def stack_penalties(lambda1s: Floats, lambda2: Any, ridge: float) -> Floats:
+    """Rows of (lambda1, lambda2, ridge)."""
+    penalties = np.empty((len(lambda1s), 3))
+    penalties[:, 0], penalties[:, 1], penalties[:, 2] = lambda1s, lambda2, ridge
+    return penalties
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The user's choice of values; None stands for a default relative to the data."""
+
+    lambda1s: Any
+    lambda2s: Any
+    ridges: Any
+    eps: float | None
+
+    @property
+    def needs_graph(self) -> bool:
+        """Whether any point has a graph term."""
+        return self.lambda2s is None or bool(check_values("lambda2s", self.lambda2s).any())
+
+    def branches(self, problem: Problem, operator: Operator | None) -> list[Branch]:
+        """Every pairing of a lambda2 with a ridge, but no default one with another."""
+        if self.lambda2s is None:
+            fusions = [(b, 0.0) for b in (0, *(_FUSIONS if operator else ()))]
+        else:
+            fusions = [(0, value) for value in check_values("lambda2s", self.lambda2s)[::-1]]
+        if self.ridges is None:
+            ridges = np.array([0, *_RIDGES]) * _ridge_unit(problem)
+        else:
+            ridges = check_values("ridges", self.ridges)[::-1]
+        return [
+            self._branch(problem.lambda_max, operator, strength, lambda2, ridge)
+            for (strength, lambda2), ridge in product(fusions, ridges)
+            if not (strength and ridge and self.ridges is None)
+        ]
+
+    def _branch(
+        self, top: float, operator: Operator | None, strength: float, lambda2: float, ridge: float
+    ) -> Branch:
+        if self.lambda1s is not None:
+            lambda1s = lambda1_values(self.lambda1s, self.eps, top)
+            required = usual = len(lambda1s)
+        else:
+            usual = _RIDGE_POINTS if ridge else _FUSED_POINTS if strength else _PLAIN_POINTS
+            required = _LEAST_FUSED_POINTS if strength else 1
+            eps = _check_eps(self.eps)
+            shares = np.geomspace(1, eps or DEFAULT_EPS, usual)
+            if eps is None and not ridge:
+                shares = np.geomspace(1, _DEEPEST, 2 * usual - 1)
+            # The graph term shrinks too, so with it the path starts lower.
+            lambda1s = top / (1 + strength) * shares
+        lambda2s = lambda2 + fusion_lambda2(strength, lambda1s, operator)
+        return Branch(stack_penalties(lambda1s, lambda2s, ridge), required, usual)
+
+
+def _ridge_unit(problem: Problem) -> float:
+    curvature = problem.columns.curvature
+    count = np.count_nonzero(curvature)
+    return float(curvature.sum()) / min(count, _RIDGE_FEATURES) if count else 1.0
+
+
+def _check_eps(eps: float | None) -> float | None:
+    return None if eps is None else check_number("eps", eps, 1e-12, 1)

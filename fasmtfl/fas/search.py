@@ -1,0 +1,113 @@
+"""Cross-validating a grid of penalties."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from fasmtfl.base import Floats
+from fasmtfl.fas.design import Design
+from fasmtfl.fas.grid import Branch
+from fasmtfl.fas.holdout import Holdout
+from fasmtfl.fas.solve import Solutions, Solver, Stopping
+from fasmtfl.parallel import run_tasks
+
+_POINTS_PER_LOOK = 3
+_CLEARLY_WORSE = 1.01
+_CLEARLY_BETTER = 0.998
+_WEIGHTS_PER_CALL = 2**21
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Validation results along the part of a branch that was solved."""
+
+    penalties: Floats  # (points, 3)
+    errors: Floats  # (points, folds)
+    gaps: Floats  # (points, folds)
+
+
+class Search:
+    """One set of scores on a design's folds. Penalties are given on the scale of all rows."""
+
+    def __init__(self, design: Design, Y: Floats, stopping: Stopping) -> None:
+        self._design, self._stopping = design, stopping
+        *self._problems, self.whole = design.problems(Y)
+        holdouts = [
+            Holdout(design, fold, problem, Y, self.whole.score_spread)
+            for fold, problem in enumerate(self._problems)
+        ]
+        self._holdouts = {fold: rows for fold, rows in enumerate(holdouts) if not rows.is_empty}
+        if not self._holdouts:
+            raise ValueError("No fold has an observed score in both its training and test rows.")
+
+    def run(self, branches: list[Branch], n_jobs: int | None) -> Curve:
+        """Validate every branch. Each starts cold, so the result does not depend on `n_jobs`."""
+        folds = list(self._holdouts)
+        if all(branch.required == len(branch.penalties) for branch in branches):
+            tasks = [(branch, [fold]) for branch, fold in product(branches, folds)]
+            parts = iter(run_tasks(self._follow, tasks, n_jobs=n_jobs))
+            curves = [_side_by_side([next(parts) for _ in folds]) for _ in branches]
+        else:
+            # Stopping early needs the error of all folds, so they advance together.
+            tasks = [(branch, folds) for branch in branches]
+            curves = run_tasks(self._follow, tasks, n_jobs=n_jobs)
+        return Curve(
+            np.vstack([curve.penalties for curve in curves]),
+            np.vstack([curve.errors for curve in curves]),
+            np.vstack([curve.gaps for curve in curves]),
+        )
+
+    def out_of_fold(self, penalties: Floats) -> Floats:
+        """Each row's prediction by the folds that test it; NaN where there is none."""
+        X = self._design.X
+        sums, counts = np.zeros((2, len(X), len(self.whole.pattern)))
+        for fold, problem in enumerate(self._problems):
+            solved = self._solve(fold, self._solver(fold), penalties[None])
+            rows, used = self._design.folds[fold][1], solved.coefs[0].any(axis=0)
+            predicted = X[np.ix_(rows, used)] @ solved.coefs[0].T[used] + solved.intercepts
+            learned = problem.patterns.totals[problem.pattern] > 0
+            sums[rows] += predicted * learned
+            counts[rows] += learned
+        return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+
+    def _solver(self, fold: int) -> Solver:
+        return Solver(self._problems[fold], self._design.operator(fold))
+
+    def _solve(self, fold: int, solver: Solver, penalties: Floats) -> Solutions:
+        # The loss is a sum over rows, so penalties shrink with the training rows' weight.
+        share = self._problems[fold].columns.total / self.whole.columns.total
+        return solver.solve(share * penalties, self._stopping)
+
+    def _follow(self, task: tuple[Branch, list[int]]) -> Curve:
+        branch, folds = task
+        solvers = [self._solver(fold) for fold in folds]
+        errors, gaps = np.empty((2, len(branch.penalties), len(folds)))
+        most = max(1, _WEIGHTS_PER_CALL // self.whole.target.size)
+        done = 0
+        while done < len(errors) and not _has_turned(branch, errors[:done].mean(axis=1)):
+            points = slice(done, done + min(most, max(branch.required - done, _POINTS_PER_LOOK)))
+            for i, (fold, solver) in enumerate(zip(folds, solvers, strict=True)):
+                solved = self._solve(fold, solver, branch.penalties[points])
+                errors[points, i], gaps[points, i] = (
+                    self._holdouts[fold].errors(solved),
+                    solved.gaps,
+                )
+            done = min(points.stop, len(errors))
+        return Curve(branch.penalties[:done], errors[:done], gaps[:done])
+
+
+def _has_turned(branch: Branch, errors: Floats) -> bool:
+    """Whether the rest of a branch, which is its slowest part, cannot be expected to win."""
+    if len(errors) < max(branch.required, _POINTS_PER_LOOK + 1):
+        return False
+    if len(errors) >= branch.usual:
+        return bool(errors[-1] >= _CLEARLY_BETTER * errors[:-_POINTS_PER_LOOK].min())
+    last = errors[-_POINTS_PER_LOOK:]
+    rising = (np.diff(errors[-_POINTS_PER_LOOK - 1 :]) > 0).all()
+    return bool(rising and last[1] > _CLEARLY_WORSE * errors.min())
+
+
+def _side_by_side(folds: list[Curve]) -> Curve:
+    errors, gaps = np.hstack([c.errors for c in folds]), np.hstack([c.gaps for c in folds])
+    return Curve(folds[0].penalties, errors, gaps)

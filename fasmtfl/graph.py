@@ -1,0 +1,229 @@
+"""Graphs over features: from correlations, partial correlations, a voxel mask or the user."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.covariance import LedoitWolf
+
+from fasmtfl import _edges
+from fasmtfl.base import Features, Floats, check_features, check_number
+from fasmtfl.moments import Scatter, column_moments, reciprocal
+from fasmtfl.parallel import checkpoint, single_threaded_blas
+
+MAX_EDGES = 25_000_000
+MAX_PARTIAL_FEATURES = 5_000
+_BLOCK_ROWS = 256
+_SAMPLED_ROWS = 128
+_PARTIAL_STANDARD_ERRORS = 3
+
+
+class SparseRows(NamedTuple):
+    """A matrix in compressed rows. A graph's edges are the rows of its lower triangle."""
+
+    starts: NDArray[np.intc]
+    columns: NDArray[np.intc]
+    values: Floats
+
+
+def correlation_graph(X: ArrayLike, threshold: float = 0.5) -> sparse.csr_array:
+    """The symmetric matrix of the columns' Pearson correlations c where |c| > `threshold`.
+
+    It is built in blocks, so wide data never forms a columns-by-columns matrix.
+    """
+    with single_threaded_blas:
+        return adjacency(correlation_edges(_unit_columns_of(X), _check_threshold(threshold)))
+
+
+def partial_correlation_graph(
+    X: ArrayLike, threshold: float = 0.5, *, estimator: Any = None
+) -> sparse.csr_array:
+    """The correlation graph's direct links, weighted by their partial correlations.
+
+    An edge of `correlation_graph(X, threshold)` stays if its partial correlation, given all other
+    columns, is beyond three standard errors (3 / sqrt(rows)). `estimator` is a scikit-learn
+    covariance estimator; by default `LedoitWolf`.
+    """
+    unit = _unit_columns_of(X)
+    with single_threaded_blas:
+        return adjacency(partial_edges(unit, _check_threshold(threshold), estimator))
+
+
+def spatial_graph(mask: ArrayLike) -> sparse.csr_array:
+    """Links, of weight 1, between the voxels of a mask that share a face.
+
+    Voxels are numbered as in `image[mask]`.
+    """
+    inside = np.asarray(mask)
+    if inside.dtype.kind not in "biuf" or inside.ndim == 0 or not inside.any():
+        raise ValueError("mask must be a numeric or boolean array with at least one voxel inside.")
+    inside = inside != 0
+    size = int(inside.sum())
+    numbers = np.full(inside.shape, -1, dtype=np.intc)
+    numbers[inside] = np.arange(size)
+    pairs = []
+    for axis in range(inside.ndim):
+        along = np.moveaxis(numbers, axis, 0)
+        both = (along[1:] >= 0) & (along[:-1] >= 0)
+        pairs.append([along[1:][both], along[:-1][both]])
+    later, earlier = np.hstack(pairs)
+    lower = sparse.csr_array((np.ones(len(later)), (later, earlier)), shape=(size, size))
+    return adjacency(_rows_of(lower))
+
+
+def adjacency(edges: SparseRows) -> sparse.csr_array:
+    """The symmetric matrix of a graph."""
+    starts, columns, values = _edges.symmetric(edges, 1, False)
+    return sparse.csr_array((values, columns, starts), shape=(len(starts) - 1,) * 2)
+
+
+def no_edges(size: int) -> SparseRows:
+    """The empty graph on `size` features."""
+    return SparseRows(np.zeros(size + 1, np.intc), np.empty(0, np.intc), np.empty(0))
+
+
+def unit_columns(X: Features, weights: Floats, mean: Floats, spread: Floats) -> Floats:
+    """The weighted rows, centred and scaled so that the columns' products are correlations."""
+    rows = np.flatnonzero(weights)
+    unit = np.subtract(X if len(rows) == len(X) else X[rows], mean)
+    unit *= reciprocal(spread)
+    unit *= np.sqrt(weights[rows] / weights.sum())[:, None]
+    return unit
+
+
+def scatter_edges(scatter: Scatter, spread: Floats, threshold: float) -> SparseRows:
+    """The correlation graph from a scatter matrix; columns of zero `spread` get no edges."""
+    gain = reciprocal(spread * np.sqrt(scatter.total))
+    edges = SparseRows(*_edges.strong_pairs(scatter.lower, gain, 0, _above_rounding(threshold)))
+    _check_size(len(edges.values), threshold)
+    return edges
+
+
+def correlation_edges(unit: Floats, threshold: float) -> SparseRows:
+    """The correlation graph from `unit_columns`, a block of rows at a time."""
+    size = unit.shape[1]
+    if size * (size - 1) // 2 > MAX_EDGES:
+        sample = unit[:, np.random.default_rng(0).choice(size, _SAMPLED_ROWS, replace=False)]
+        degree = np.count_nonzero(np.abs(sample.T @ unit) > threshold) / _SAMPLED_ROWS - 1
+        # Only a clear excess is refused on an estimate; the count below decides the rest.
+        if degree * size / 2 > 1.5 * MAX_EDGES:
+            _check_size(degree * size / 2, threshold)
+    ones, blocks, count = np.ones(size), [], 0
+    for first in range(0, size, _BLOCK_ROWS):
+        checkpoint()
+        stop = first + _BLOCK_ROWS
+        block = unit[:, first:stop].T @ unit[:, :stop]
+        starts, columns, values = _edges.strong_pairs(
+            block, ones, first, _above_rounding(threshold)
+        )
+        blocks.append((starts[1:] + count, columns, values))
+        count += len(values)
+        _check_size(count, threshold)
+    ends, columns, values = map(np.concatenate, zip(*blocks, strict=True))
+    return SparseRows(np.insert(ends, 0, 0), columns, values)
+
+
+def partial_edges(unit: Floats, threshold: float, estimator: Any = None) -> SparseRows:
+    """The graph of `partial_correlation_graph`, from `unit_columns`."""
+    n_rows, size = unit.shape
+    if size > MAX_PARTIAL_FEATURES:
+        raise ValueError(
+            f"Partial correlations take at most {MAX_PARTIAL_FEATURES:,} features, not {size:,}. "
+            'Use graph="correlation" or a spatial graph.'
+        )
+    edges = correlation_edges(unit, threshold)
+    if not len(edges.values):
+        return edges
+    varying = unit.any(axis=0)
+    estimator = LedoitWolf(assume_centered=True) if estimator is None else estimator
+    precision = estimator.fit(unit[:, varying] * np.sqrt(n_rows)).get_precision()
+    place = np.cumsum(varying) - 1
+    later, earlier = place[_row_numbers(edges)], place[edges.columns]
+    partial = -precision[later, earlier] / np.sqrt(
+        precision[later, later] * precision[earlier, earlier]
+    )
+    direct = np.abs(partial) > _PARTIAL_STANDARD_ERRORS / np.sqrt(n_rows)
+    return _keep(edges._replace(values=partial), direct)
+
+
+def check_graph(graph: Any, size: int) -> SparseRows:
+    """The edges of a signed adjacency matrix, given whole or as one triangle."""
+    try:
+        matrix = sparse.csr_array(_checked_copy(graph), dtype=np.float64)
+    except (ValueError, TypeError, IndexError) as error:
+        raise ValueError(
+            f'graph must be "correlation", "partial" or a well-formed adjacency matrix: {error}'
+        ) from None
+    if matrix.shape != (size, size):
+        raise ValueError(f"graph has shape {matrix.shape}, but X has {size} columns.")
+    if not np.isfinite(matrix.data).all():
+        raise ValueError("graph contains NaN or infinity.")
+    lower, upper = sparse.tril(matrix, -1, "csr"), sparse.tril(matrix.T, -1, "csr")
+    if not lower.count_nonzero():
+        lower = upper
+    elif upper.count_nonzero() and abs(lower - upper).max() > 1e-6 * abs(lower).max():
+        raise ValueError("graph is not symmetric. Give each edge both ways, or one triangle only.")
+    lower.eliminate_zeros()
+    if lower.nnz > MAX_EDGES:
+        raise ValueError(f"graph has {lower.nnz:,} edges; the limit is {MAX_EDGES:,}.")
+    return _rows_of(lower)
+
+
+def edges_among(edges: SparseRows, allowed: NDArray[np.bool_]) -> SparseRows:
+    """The edges whose two ends are both `allowed`."""
+    if allowed.all():
+        return edges
+    return _keep(edges, allowed[_row_numbers(edges)] & allowed[edges.columns])
+
+
+def _checked_copy(graph: Any) -> Any:
+    """SciPy trusts a matrix's index arrays, so they are checked before it computes with them."""
+    if np.iscomplexobj(graph):
+        raise ValueError("its weights are complex")
+    if not sparse.issparse(graph):
+        return np.asarray(graph, dtype=np.float64)
+    if hasattr(graph, "check_format"):
+        graph = graph.copy()
+        graph.check_format(full_check=True)
+        return graph
+    entries = graph.tocoo()
+    return sparse.coo_array((entries.data, entries.coords), shape=entries.shape, copy=True)
+
+
+def _rows_of(lower: Any) -> SparseRows:
+    lower.sum_duplicates()
+    return SparseRows(lower.indptr.astype(np.intc), lower.indices.astype(np.intc), lower.data)
+
+
+def _row_numbers(edges: SparseRows) -> NDArray[np.intc]:
+    return np.repeat(np.arange(len(edges.starts) - 1, dtype=np.intc), np.diff(edges.starts))
+
+
+def _keep(edges: SparseRows, kept: NDArray[np.bool_]) -> SparseRows:
+    kept_before = np.insert(np.cumsum(kept, dtype=np.intc), 0, 0)
+    return SparseRows(kept_before[edges.starts], edges.columns[kept], edges.values[kept])
+
+
+def _unit_columns_of(X: ArrayLike) -> Floats:
+    values = check_features(X)
+    weights = np.ones(len(values))
+    return unit_columns(values, weights, *column_moments(values, weights))
+
+
+def _check_threshold(threshold: float) -> float:
+    return check_number("threshold", threshold, 0, 1)
+
+
+def _above_rounding(threshold: float) -> float:
+    """A correlation that equals the threshold must not become an edge by rounding."""
+    return threshold + 1e-12
+
+
+def _check_size(count: float, threshold: float) -> None:
+    if count > MAX_EDGES:
+        raise ValueError(
+            f"The correlation graph at threshold {threshold:g} has some {count:,.0f} edges or "
+            f"more; the limit is {MAX_EDGES:,}. Raise the threshold, or for images pass "
+            "graph=spatial_graph(mask)."
+        )

@@ -1,0 +1,104 @@
+"""Weighted means, spreads and scatter matrices of the columns of X, read in place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+
+from fasmtfl import _columns
+from fasmtfl.base import Features, Floats, Indices
+from fasmtfl.parallel import checkpoint
+
+_PANEL_ROWS = 256
+# A spread this small beside the mean is rounding error, not variation.
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+def contiguous(X: Features) -> Features:
+    """X in row- or column-major order, copied only if it is in neither."""
+    return X if X.flags.forc else np.ascontiguousarray(X)
+
+
+def column_moments(X: Features, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation, which is exactly zero for a constant one."""
+    out = np.empty((3, X.shape[1]))
+    _columns.moments(contiguous(X), weights, out)
+    if not np.isfinite(out[1].max()):
+        assert_all_finite(X, input_name="X")
+        raise ValueError("The data hold values too large to square (above 1e150); rescale them.")
+    return out[0], _spread(out[0], out[1])
+
+
+def _spread(mean: Floats, variance: Floats) -> Floats:
+    spread = np.sqrt(np.abs(variance))
+    spread[spread <= _ROUNDING * np.abs(mean)] = 0
+    return spread
+
+
+def reciprocal(values: Floats) -> Floats:
+    """1 / values, with zero for zero."""
+    return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)
+
+
+def products(vectors: Floats, X: Features) -> Floats:
+    """`vectors @ X` in double precision, for a few vectors, without copying X."""
+    out = np.zeros((len(vectors), X.shape[1]))
+    _columns.add_products(contiguous(X), np.ascontiguousarray(vectors), out)
+    return out
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The total weight, mean and centred cross-products of some rows."""
+
+    total: float
+    mean: Floats
+    lower: Floats  # only the lower triangle counts
+
+    @classmethod
+    def of(
+        cls, X: Features, weights: Floats, rows: Indices, mean: Floats | None = None
+    ) -> "Scatter":
+        """The scatter of `rows` of a contiguous X. Give their `mean` if it is known."""
+        if mean is None:
+            mean = np.zeros(X.shape[1])
+            if len(rows):
+                _columns.mean_of_rows(X, rows, weights, mean)
+        lower = np.zeros((X.shape[1], X.shape[1]))
+        scratch = np.empty(_PANEL_ROWS * (X.shape[1] + 1))
+        for start in range(0, len(rows), _PANEL_ROWS):
+            checkpoint()
+            panel = rows[start : start + _PANEL_ROWS]
+            _columns.add_scatter(X, panel, weights, mean, scratch, lower)
+        return cls(float(weights[rows].sum()), mean, lower)
+
+    @classmethod
+    def pool(cls, parts: Sequence["Scatter"]) -> "Scatter":
+        """The scatter of all the parts' rows. Only centred sums are added, so nothing cancels."""
+        parts = [part for part in parts if part.total != 0] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        totals = np.array([part.total for part in parts])
+        offsets = np.array([part.mean - parts[0].mean for part in parts])
+        shift = totals @ offsets / totals.sum()
+        offsets -= shift
+        lower = (offsets.T * totals) @ offsets
+        for part in parts:
+            lower += part.lower
+        return cls(float(totals.sum()), parts[0].mean + shift, lower)
+
+    def without(self, part: "Scatter") -> "Scatter":
+        """The scatter once some of the rows, at most half by weight, are taken away."""
+        return Scatter.pool([self, Scatter(-part.total, part.mean, -part.lower)])
+
+    @property
+    def spread(self) -> Floats:
+        """Each column's standard deviation."""
+        return _spread(self.mean, self.lower.diagonal() / (self.total or 1))
+
+    def scaled(self, gain: Floats, out: Floats | None = None) -> Floats:
+        """The whole symmetric matrix, for columns multiplied by `gain`."""
+        out = np.empty_like(self.lower) if out is None else out
+        _columns.scale_symmetric(self.lower, gain, out)
+        return out

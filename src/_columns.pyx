@@ -1,0 +1,184 @@
+"""Passes over the caller's X, which must be contiguous: moments, products and scatter matrices."""
+from cython cimport floating
+from libc.math cimport sqrt
+
+from blas cimport syrk
+from columns cimport Matrix, correlate, view_matrix
+from dense cimport Vectors, clear, mirror
+from simd cimport unaliased, vectorised
+
+
+cdef vectorised _sum_by_row(
+    const floating* data, const Matrix* X, const double* weights, Py_ssize_t first,
+    unaliased origins, unaliased sums, unaliased squares,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, p = X.n_columns
+    cdef const floating* a
+    cdef const floating* b
+    cdef double u, v, weight_a, weight_b
+    for j in range(p):
+        origins[j] = data[first * p + j]
+    clear(sums, p)
+    clear(squares, p)
+    # Two rows at a time halve the traffic to the sums.
+    for i in range(0, X.n_rows, 2):
+        weight_a, weight_b = weights[i], weights[i + 1] if i + 1 < X.n_rows else 0
+        a, b = data + i * p, data + min(i + 1, X.n_rows - 1) * p
+        for j in range(p):
+            u, v = a[j] - origins[j], b[j] - origins[j]
+            sums[j] += weight_a * u + weight_b * v
+            squares[j] += weight_a * u * u + weight_b * v * v
+
+
+cdef vectorised _sum_by_column(
+    const floating* data, const Matrix* X, const double* weights, Py_ssize_t first,
+    unaliased origins, unaliased sums, unaliased squares,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef const floating* column
+    cdef double origin, u, total, total_squares
+    for j in range(X.n_columns):
+        column = data + j * X.n_rows
+        origin = column[first]
+        total = total_squares = 0
+        for i in range(X.n_rows):
+            u = column[i] - origin
+            total += weights[i] * u
+            total_squares += weights[i] * u * u
+        origins[j], sums[j], squares[j] = origin, total, total_squares
+
+
+cdef void _moments(
+    const floating* data, const Matrix* X, const double* weights, double[:, ::1] out
+) noexcept nogil:
+    cdef Py_ssize_t i, j, heaviest = 0
+    cdef double total = 0, shift
+    for i in range(X.n_rows):
+        total += weights[i]
+        if weights[i] > weights[heaviest]:
+            heaviest = i
+    # Measured from one of its own values, a constant column sums to exactly zero.
+    if X.by_column:
+        _sum_by_column(data, X, weights, heaviest, &out[0, 0], &out[2, 0], &out[1, 0])
+    else:
+        _sum_by_row(data, X, weights, heaviest, &out[0, 0], &out[2, 0], &out[1, 0])
+    for j in range(X.n_columns if total > 0 else 0):
+        shift = out[2, j] / total
+        out[0, j] += shift
+        out[1, j] = out[1, j] / total - shift * shift
+
+
+def moments(array, const double[::1] weights, double[:, ::1] out):
+    """Write the weighted column means to out[0] and variances to out[1]; out[2] is scratch."""
+    cdef Matrix X
+    view_matrix(array, &X)
+    with nogil:
+        if X.single:
+            _moments(<const float*>X.data, &X, &weights[0], out)
+        else:
+            _moments(<const double*>X.data, &X, &weights[0], out)
+
+
+def add_products(array, const double[:, ::1] vectors, double[:, ::1] out):
+    """out += vectors @ array"""
+    cdef Matrix X
+    view_matrix(array, &X)
+    with nogil:
+        correlate(
+            &X,
+            Vectors(<double*>&vectors[0, 0], vectors.shape[0], X.n_rows, X.n_rows),
+            Vectors(&out[0, 0], vectors.shape[0], X.n_columns, X.n_columns),
+        )
+
+
+cdef vectorised _mean_of_rows(
+    const floating* data, const Matrix* X, const Py_ssize_t* rows, Py_ssize_t count,
+    const double* weights, unaliased out,
+) noexcept nogil:
+    cdef Py_ssize_t i, j, p = X.n_columns, origin = rows[0]
+    cdef const floating* column
+    cdef double total = 0, offset
+    for i in range(count):
+        total += weights[rows[i]]
+        if weights[rows[i]] > weights[origin]:
+            origin = rows[i]
+    total = total if total > 0 else 1
+    if X.by_column:
+        for j in range(p):
+            column, offset = data + j * X.n_rows, 0
+            for i in range(count):
+                offset += weights[rows[i]] * (<double>column[rows[i]] - column[origin])
+            out[j] = column[origin] + offset / total
+    else:
+        for i in range(count):
+            for j in range(p):
+                out[j] += weights[rows[i]] * (<double>data[rows[i] * p + j] - data[origin * p + j])
+        for j in range(p):
+            out[j] = data[origin * p + j] + out[j] / total
+
+
+def mean_of_rows(array, const Py_ssize_t[::1] rows, const double[::1] weights, double[::1] out):
+    """Write the weighted mean of some rows over the zeros in `out`; exact for constant columns."""
+    cdef Matrix X
+    view_matrix(array, &X)
+    with nogil:
+        if X.single:
+            _mean_of_rows(<const float*>X.data, &X, &rows[0], rows.shape[0], &weights[0], &out[0])
+        else:
+            _mean_of_rows(<const double*>X.data, &X, &rows[0], rows.shape[0], &weights[0], &out[0])
+
+
+cdef vectorised _centre(
+    const floating* data, const Matrix* X, const Py_ssize_t* rows, Py_ssize_t count,
+    const double* roots, const double* mean, unaliased out,
+) noexcept nogil:
+    """out = (X[rows] - mean) * roots[:, None], in the memory order of X."""
+    cdef Py_ssize_t i, j, p = X.n_columns
+    if X.by_column:
+        for j in range(p):
+            for i in range(count):
+                out[j * count + i] = (data[j * X.n_rows + rows[i]] - mean[j]) * roots[i]
+    else:
+        for i in range(count):
+            for j in range(p):
+                out[i * p + j] = (data[rows[i] * p + j] - mean[j]) * roots[i]
+
+
+def add_scatter(
+    array, const Py_ssize_t[::1] rows, const double[::1] weights, const double[::1] mean,
+    double[::1] scratch, double[:, ::1] out,
+):
+    """Add the weighted scatter of `rows` about `mean` to the lower triangle of `out`.
+
+    `scratch` holds one more number per row than the array has columns.
+    """
+    cdef Matrix X
+    view_matrix(array, &X)
+    cdef Py_ssize_t i, count = rows.shape[0], p = X.n_columns
+    cdef double* roots = &scratch[0]
+    cdef double* panel = roots + count
+    with nogil:
+        for i in range(count):
+            roots[i] = sqrt(weights[rows[i]])
+        if X.single:
+            _centre(<const float*>X.data, &X, &rows[0], count, roots, &mean[0], panel)
+        else:
+            _centre(<const double*>X.data, &X, &rows[0], count, roots, &mean[0], panel)
+        syrk(not X.by_column, p, count, 1, panel, count if X.by_column else p, 1, &out[0, 0], p)
+
+
+cdef vectorised _scale_lower(
+    const double* matrix, const double* gain, Py_ssize_t size, unaliased out
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(size):
+        for j in range(i + 1):
+            out[i * size + j] = matrix[i * size + j] * gain[i] * gain[j]
+
+
+def scale_symmetric(const double[:, ::1] lower, const double[::1] gain, double[:, ::1] out):
+    """out = gain[:, None] * matrix * gain, from the matrix's lower triangle."""
+    cdef Py_ssize_t size = gain.shape[0]
+    with nogil:
+        _scale_lower(&lower[0, 0], &gain[0], size, &out[0, 0])
+        mirror(&out[0, 0], size, 0, size)

@@ -1,0 +1,277 @@
+"""The FAS-MTFL solver. Minimises, over standardised weights W,
+
+    loss(W) + lambda1 * sum_j ||W[j]|| + lambda2 * ||S @ W||_1 + ridge / 2 * ||W||^2
+
+on a growing working set of features, until the duality gap of the whole problem is small.
+"""
+from cpython.ref cimport PyObject
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdio cimport printf
+
+from admm cimport Admm, run_admm
+from certificate cimport Penalties, count_pull, gap, is_certified
+from columns cimport view_matrix
+from dense cimport Vectors, copy
+from descent cimport Descent, descend
+from edges cimport Sparse, lane_count, view_sparse
+from fusion cimport Fusion, measure_pulls, restrict_fusion, start_fusion
+from knobs cimport KNOB, STAT
+from loss cimport Loss, full_slope
+from prox cimport row_norms
+from subproblem cimport Subproblem, certify, per_score, restrict_loss, take
+from workspace cimport Workspace, release, reserve, reserve_zeros
+
+
+def knob(i, v):
+    KNOB[i] = v
+
+
+def stats():
+    r = [STAT[i] for i in range(10)]
+    for i in range(10):
+        STAT[i] = 0
+    return r
+
+
+for _i, _v in {0: 6, 1: 1, 2: 5, 3: 5, 4: 1.7, 5: .25, 6: 2, 7: 25, 8: 3, 9: 10, 10: 1, 11: 1,
+               12: 1.5, 13: .95, 14: 20, 15: .8, 16: 1e4, 17: 1, 18: 1, 19: 10, 20: 1, 21: .5,
+               22: .9, 23: .9, 24: 1, 25: .3, 26: .03, 27: 1e9, 28: 1, 29: 10, 30: .03, 31: .3}.items():
+    KNOB[_i] = _v
+
+
+cdef double _kth_largest(double* values, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+    """Quickselect; reorders the values."""
+    cdef Py_ssize_t i, j, low = 0, high = count - 1
+    cdef double pivot
+    while low < high:
+        pivot, i, j = values[k], low, high
+        while i <= j:
+            while values[i] > pivot:
+                i += 1
+            while values[j] < pivot:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i += 1
+                j -= 1
+        if j < k:
+            low = i
+        if k < i:
+            high = j
+    return values[k]
+
+
+cdef const double* _first(array) except NULL:
+    cdef const double[::1] flat = array.reshape(-1)
+    return &flat[0]
+
+
+cdef class Solver:
+    """Solves one problem at any penalties, each time from the last solution. One thread each."""
+
+    cdef object problem, operator, poll  # own the memory that the structs point into
+    cdef Workspace space
+    cdef Loss loss
+    cdef Sparse S, by_feature
+    cdef Subproblem sub
+    cdef Fusion fusion
+    cdef Descent descent
+    cdef Admm admm
+    cdef Py_ssize_t p, t
+    cdef bint fusion_is_stale
+    cdef double* coef  # (scores, columns)
+    cdef double* slope  # (scores, columns), at the dual point
+    cdef double* pulls  # each feature's pull, as a length
+    cdef double* ranked
+    cdef int* is_member
+
+    def __cinit__(self, problem, operator, double memory, poll):
+        cdef const int[::1] pattern = problem.pattern
+        cdef Loss* loss = &self.loss
+        self.problem, self.operator, self.poll = problem, operator, poll
+        self.space.bytes_left = memory
+        self.space.poll = <PyObject*>poll
+
+        columns, patterns = problem.columns, problem.patterns
+        view_matrix(columns.X, &loss.X)
+        loss.mean, loss.gain = _first(columns.mean), _first(columns.gain)
+        loss.curvature = _first(columns.curvature)
+        loss.target, loss.energy = _first(problem.target), problem.energy
+        loss.n_scores, loss.pattern = pattern.shape[0], &pattern[0]
+        loss.n_patterns, loss.n_basis = patterns.basis.shape[:2]
+        loss.roots, loss.basis = _first(patterns.roots), _first(patterns.basis)
+        if patterns.grams is not None:
+            loss.grams = _first(patterns.grams)
+
+        self.p, self.t = loss.X.n_columns, loss.n_scores
+        self.sub.space, self.sub.loss = &self.space, loss
+        self.admm.sub, self.admm.fusion = &self.sub, &self.fusion
+        self.fusion.width = lane_count(self.t)
+        if operator is not None:
+            self.S = view_sparse(operator.rows)
+            self.by_feature = view_sparse(operator.columns)
+            self.fusion.S, self.fusion.by_feature = &self.S, &self.by_feature
+            start_fusion(&self.fusion, &self.sub)
+        reserve_zeros(&self.space, &self.coef, self.t * self.p)
+        reserve(&self.space, &self.slope, self.t * self.p)
+        reserve(&self.space, &self.pulls, self.p)
+        reserve(&self.space, &self.ranked, self.p)
+        reserve_zeros(&self.space, &self.is_member, self.p)
+        reserve(&self.space, &self.sub.members, self.p)
+        copy(self.slope, loss.target, self.t * self.p)
+
+    def __dealloc__(self):
+        release(&self.space)
+
+    def start_from(self, const double[:, ::1] coef):
+        """Begin the first solve at these (scores, columns) weights."""
+        cdef Py_ssize_t j, k
+        for j in range(self.p):
+            for k in range(self.t):
+                if coef[k, j] != 0 and self.loss.curvature[j] > 0:
+                    self.coef[k * self.p + j] = coef[k, j]
+                    self.is_member[j] = True
+        self._restrict()
+        take(&self.sub, &self.sub.point, self.coef)
+        self._update_slope()
+
+    def solve(
+        self, const double[:, ::1] penalties, double tolerance, Py_ssize_t max_iter,
+        double[:, :, ::1] coefs, double[::1] gaps, Py_ssize_t[::1] iterations,
+    ):
+        """Solve at each (lambda1, lambda2, ridge) in turn, filling the last three arguments.
+
+        Gaps are absolute. One that is only a guess is NaN once it is within the tolerance.
+        """
+        cdef Py_ssize_t i
+        cdef Penalties* current = &self.sub.penalties
+        with nogil:
+            for i in range(penalties.shape[0]):
+                self.fusion_is_stale |= (current.lambda2 > 0) != (penalties[i, 1] > 0)
+                current[0] = Penalties(penalties[i, 0], penalties[i, 1], penalties[i, 2])
+                if self.fusion.S == NULL:
+                    current.lambda2 = 0
+                iterations[i] = self._solve(tolerance, max_iter, &gaps[i])
+                if gaps[i] <= tolerance and not is_certified(current[0]):
+                    gaps[i] = NAN
+                copy(&coefs[i, 0, 0], self.coef, self.t * self.p)
+
+    cdef Py_ssize_t _solve(
+        self, double tolerance, Py_ssize_t max_iter, double* found
+    ) except -1 nogil:
+        cdef Py_ssize_t done = 0, rounds = 0
+        cdef double aim, share
+        cdef bint ad = self.sub.penalties.lambda2 > 0
+        cdef int grown
+        self._measure_pulls()
+        found[0] = self._rough_gap()
+        while True:
+            grown = self._choose_members(rounds)
+            share = 0 if grown == 0 else (KNOB[30] if ad else KNOB[26]) if grown == 1 else (KNOB[31] if ad else KNOB[25])
+            aim = max(share * found[0], 0.9 * tolerance)
+            done += self._solve_members(aim, max_iter - done)
+            rounds += 1
+            STAT[0] += 1
+            self._update_slope()
+            self._measure_pulls()
+            found[0] = self._whole_gap()
+            if KNOB[39]:
+                printf("  m %d rows %d its %d aim %.1e gap %.2e rho %.3g %.3g\n", <int>self.sub.size, self.fusion.forward.n_rows, <int>done, aim / self.loss.energy * 2, found[0] / self.loss.energy * 2, self.admm.rho1, self.admm.rho2)
+            if not found[0] > tolerance or done >= max_iter:
+                return done
+
+    cdef int _measure_pulls(self) except -1 nogil:
+        if self.sub.penalties.lambda2 > 0:
+            return measure_pulls(&self.fusion, &self.sub, self.slope, self.is_member, self.pulls)
+        row_norms(Vectors(self.slope, self.t, self.p, self.p), self.pulls)
+        return 0
+
+    cdef double _rough_gap(self) noexcept nogil:
+        """What the features outside could gain if each moved alone: a scale for the first aim."""
+        cdef Py_ssize_t j
+        cdef double excess, total = 0
+        for j in range(self.p):
+            excess = self.pulls[j] - self.sub.penalties.lambda1
+            if excess > 0 and not self.is_member[j]:
+                total += excess * excess / (self.loss.curvature[j] + self.sub.penalties.ridge)
+        return min(total, self.loss.energy) / 2
+
+    cdef double _whole_gap(self) noexcept nogil:
+        """Extend the subproblem's certificate to the features outside, whose weights are zero."""
+        cdef Py_ssize_t j
+        for j in range(self.p):
+            if self.pulls[j] > self.sub.penalties.lambda1 and not self.is_member[j]:
+                count_pull(&self.sub.certificate, self.sub.penalties, self.pulls[j], self.pulls[j])
+        return gap(&self.sub.certificate, self.sub.penalties)
+
+    cdef bint _is_selected(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(self.t):
+            if self.coef[k * self.p + j] != 0:
+                return True
+        return False
+
+    cdef int _choose_members(self, Py_ssize_t rounds) except -1 nogil:
+        """Admit the features that pull hardest, and drop idle ones."""
+        cdef double lambda1 = self.sub.penalties.lambda1, cut = KNOB[22] * lambda1
+        cdef Py_ssize_t i, j, room, candidates = 0, violators = 0, kept = 0
+        for j in range(self.p):
+            if self.pulls[j] > cut and not self.is_member[j]:
+                self.ranked[candidates] = self.pulls[j]
+                candidates += 1
+                violators += self.pulls[j] > lambda1
+        if violators == 0 and self.sub.cells:
+            return 0
+        for i in range(self.sub.size):
+            j = self.sub.members[i]
+            if self._is_selected(j):
+                kept += 1
+            elif rounds < 20 and self.pulls[j] < KNOB[23] * lambda1:
+                self.is_member[j] = -1
+        room = <Py_ssize_t>max(kept * KNOB[28], KNOB[24] * sqrt(self.p * self.t) + 1)
+        if candidates > room and lambda1 > 0:
+            cut = _kth_largest(self.ranked, candidates, room - 1) * (1 - 1e-15)
+        for j in range(self.p):
+            if self.is_member[j] < 0:
+                self.is_member[j] = False
+            elif self.pulls[j] > cut:
+                self.is_member[j] = True
+        self._restrict()
+        return 2 if violators > room else 1
+
+    cdef int _restrict(self) except -1 nogil:
+        cdef Py_ssize_t j
+        self.sub.size = 0
+        for j in range(self.p):
+            if self.is_member[j]:
+                self.sub.members[self.sub.size] = j
+                self.sub.size += 1
+        self.fusion_is_stale = True
+        return restrict_loss(&self.sub)
+
+    cdef Py_ssize_t _solve_members(self, double tolerance, Py_ssize_t most) except -1 nogil:
+        cdef Subproblem* sub = &self.sub
+        cdef Py_ssize_t i, k, done = 0
+        take(sub, &sub.coef, self.coef)
+        take(sub, &sub.slope, self.slope)
+        if sub.size == 0:
+            certify(sub, self.loss.energy / 2, sub.coef, sub.slope, sub.slope)
+            return 1
+        if sub.dense and sub.penalties.lambda2 == 0 and sub.penalties.lambda1 > 0:
+            done = descend(&self.descent, sub, tolerance, min(most, <Py_ssize_t>KNOB[27]))
+        if done == 0 or done < most and gap(&sub.certificate, sub.penalties) > tolerance:
+            if self.fusion_is_stale:
+                restrict_fusion(&self.fusion, sub)
+                self.admm.factored_rho1 = 0
+                self.fusion_is_stale = False
+            done += run_admm(&self.admm, tolerance, most - done)
+        for k in range(self.t):
+            for i in range(sub.size):
+                self.coef[k * self.p + sub.members[i]] = sub.coef[k * sub.stride + i]
+        return done
+
+    cdef int _update_slope(self) except -1 nogil:
+        return full_slope(
+            &self.space, &self.loss, &self.sub.cache, self.sub.places,
+            per_score(&self.sub, self.sub.point), Vectors(self.slope, self.t, self.p, self.p),
+        )

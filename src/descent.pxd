@@ -1,0 +1,144 @@
+"""Block coordinate descent on the Gram matrices, for subproblems without a graph term."""
+from libc.math cimport sqrt
+
+from anderson cimport Anderson, extrapolate, last_result, next_change, record, restart
+from certificate cimport gap
+from dense cimport Vectors, add_scaled, copy
+from knobs cimport KNOB
+from simd cimport vectorised
+from subproblem cimport Subproblem, add_products, certify, objective, per_score, slope_at
+from workspace cimport reserve, spend
+
+cdef enum:
+    BATCH = 4  # features whose moves reach the slope in one pass
+    NEWTON_STEPS = 30
+
+cdef struct Descent:
+    double* state  # the weights, then their slope
+    double* scratch
+    Anderson history
+
+
+cdef inline double _solve_row(
+    const double* pull, const double* curvature, Py_ssize_t count, double lambda1, double norm
+) noexcept nogil:
+    """The norm r of a feature's best weights, pull * r / (curvature * r + lambda1).
+
+    Newton's method on a concave function, which rises to the root from this start.
+    """
+    cdef Py_ssize_t k, _
+    cdef double r, total, derivative, inverse, term, step, steepest = 0
+    for k in range(count):
+        steepest = max(steepest, curvature[k])
+    r = (norm - lambda1) / steepest
+    for _ in range(NEWTON_STEPS):
+        total = derivative = 0
+        for k in range(count):
+            inverse = 1 / (curvature[k] * r + lambda1)
+            term = pull[k] * inverse * pull[k] * inverse
+            total += term
+            derivative += term * curvature[k] * inverse
+        step = (sqrt(total) - 1) * total / derivative
+        if not step > 0:
+            break
+        r += step
+        if step < 1e-7 * r:
+            break
+    return r
+
+
+cdef inline void _sweep(
+    bint shared, Subproblem* sub, double* W, double* slope, double* scratch
+) noexcept nogil:
+    """Minimise over each feature's weights in turn; `shared` if there is one pattern."""
+    cdef Py_ssize_t t = sub.loss.n_scores, stride = sub.stride, i, j, k, waiting = 0
+    cdef double lambda1 = sub.penalties.lambda1, ridge = sub.penalties.ridge
+    cdef double* pull = scratch
+    cdef double* curvature = scratch + t
+    cdef double* moves = scratch + 2 * t
+    cdef const double* row
+    cdef int moved[BATCH]
+    cdef double value, squares, before, factor = 0
+    for j in range(sub.size):
+        squares = before = 0
+        for k in range(t):
+            row = sub.grams + ((0 if shared else sub.loss.pattern[k] * sub.size) + j) * stride
+            value = slope[k * stride + j] + row[j] * W[k * stride + j]
+            for i in range(BATCH - 1):
+                if i < waiting:
+                    value -= moves[k * <int>BATCH + i] * row[moved[i]]
+            pull[k] = value
+            curvature[k] = max(row[j], 0.0) + ridge
+            squares += value * value
+            before += abs(W[k * stride + j])
+
+        if squares > lambda1 * lambda1 or before > 0:
+            if squares <= lambda1 * lambda1:
+                factor = 0
+            elif shared:
+                factor = (1 - lambda1 / sqrt(squares)) / curvature[0]
+            else:
+                factor = _solve_row(pull, curvature, t, lambda1, sqrt(squares))
+            for k in range(t):
+                value = pull[k] * factor
+                if not shared:
+                    value /= curvature[k] * factor + lambda1
+                moves[k * <int>BATCH + waiting] = value - W[k * stride + j]
+                W[k * stride + j] = value
+            moved[waiting] = j
+            waiting += 1
+        if waiting == BATCH or (waiting and j == sub.size - 1):
+            add_products(
+                sub.loss, sub.grams, sub.size, moved, -1,
+                Vectors(moves, t, waiting, BATCH), per_score(sub, slope),
+            )
+            waiting = 0
+
+
+cdef inline vectorised sweep(
+    Subproblem* sub, double* W, double* slope, double* scratch
+) noexcept nogil:
+    if sub.loss.n_patterns == 1:
+        _sweep(True, sub, W, slope, scratch)
+    else:
+        _sweep(False, sub, W, slope, scratch)
+
+
+cdef inline Py_ssize_t descend(
+    Descent* descent, Subproblem* sub, double tolerance, Py_ssize_t most
+) except -1 nogil:
+    """Sweep until the gap is within `tolerance`, at most `most` times; return how often."""
+    cdef Py_ssize_t cells = sub.cells, sweeps = 0
+    cdef Anderson* history = &descent.history
+    reserve(sub.space, &descent.state, 2 * cells)
+    reserve(sub.space, &descent.scratch, (2 + <int>BATCH) * sub.loss.n_scores)
+    restart(sub.space, history, <int>KNOB[0], 2 * cells, cells)
+    cdef double* W = descent.state
+    cdef double* slope = W + cells
+    cdef double value
+    copy(W, sub.coef, cells)
+    slope_at(sub, W, slope)
+
+    while True:
+        copy(next_change(history), W, cells)
+        sweep(sub, W, slope, descent.scratch)
+        sweeps += 1
+        spend(sub.space, 2.0 * sub.size * cells)
+        value = objective(sub, W, slope)
+        certify(sub, value, W, slope, slope)
+        if gap(&sub.certificate, sub.penalties) <= tolerance or sweeps >= most:
+            # The running slope gathers rounding error; a certificate needs a fresh one.
+            slope_at(sub, W, slope)
+            value = objective(sub, W, slope)
+            certify(sub, value, W, slope, slope)
+            if gap(&sub.certificate, sub.penalties) <= tolerance or sweeps >= most:
+                break
+        add_scaled(next_change(history), -1, W, cells)
+        record(history, W)
+        if sweeps % <int>KNOB[1] == 0 and extrapolate(history, W) and not objective(sub, W, slope) <= value:
+            copy(W, last_result(history), 2 * cells)
+
+    copy(sub.coef, W, cells)
+    copy(sub.point, W, cells)
+    copy(sub.slope, slope, cells)
+    return sweeps

@@ -1,0 +1,156 @@
+"""The problem restricted to a working set of features, which both inner solvers take."""
+from libc.math cimport sqrt
+
+from certificate cimport Certificate, Penalties, count_pull
+from dense cimport Vectors, add_rows, add_scaled, copy, dot, dot_rows, padded, some
+from loss cimport Cache, Loss, cache_columns, cache_grams, pattern_end, predict, weigh_scores
+from prox cimport row_norms
+from workspace cimport Workspace, reserve, reserve_zeros
+
+cdef enum:
+    ALWAYS_DENSE = 1024  # members; up to here a Gram matrix is small whatever the rows
+
+# Every (scores, stride) array is zero past `size`, so that loops may run over all of it.
+cdef struct Subproblem:
+    Workspace* space
+    const Loss* loss
+    Penalties penalties
+    Cache cache
+    Py_ssize_t size, stride, cells
+    int* members  # columns of X
+    int* places  # the members' rows in the cache or in the full Gram matrices
+    bint dense  # if not, there are too many members for Gram matrices
+    double* grams  # (patterns, size, stride)
+    double* target
+    double* coef
+    double* point  # the weights whose residual is the dual point
+    double* slope  # target - G @ point
+    Certificate certificate
+    double* norms
+    double* shifted
+    double* predicted
+
+
+cdef inline Vectors per_score(const Subproblem* sub, double* values) noexcept nogil:
+    return Vectors(values, sub.loss.n_scores, sub.size, sub.stride)
+
+
+cdef inline int take(Subproblem* sub, double** to, const double* source) except -1 nogil:
+    """to = source[:, members]"""
+    cdef Py_ssize_t i, k
+    reserve_zeros(sub.space, to, sub.cells)
+    for k in range(sub.loss.n_scores):
+        for i in range(sub.size):
+            to[0][k * sub.stride + i] = source[k * sub.loss.X.n_columns + sub.members[i]]
+    return 0
+
+
+cdef inline int _take_grams(
+    Subproblem* sub, const double* grams, Py_ssize_t pattern_step, Py_ssize_t row_step
+) except -1 nogil:
+    cdef Py_ssize_t pattern, i, j
+    cdef const double* source
+    cdef double* row
+    reserve(sub.space, &sub.grams, sub.loss.n_patterns * sub.size * sub.stride)
+    for pattern in range(sub.loss.n_patterns):
+        for i in range(sub.size):
+            source = grams + pattern * pattern_step + sub.places[i] * row_step
+            row = sub.grams + (pattern * sub.size + i) * sub.stride
+            for j in range(sub.size):
+                row[j] = source[sub.places[j]]
+            for j in range(sub.size, sub.stride):
+                row[j] = 0
+    return 0
+
+
+cdef inline int restrict_loss(Subproblem* sub) except -1 nogil:
+    """Set the subproblem up for its `size` members."""
+    cdef const Loss* loss = sub.loss
+    cdef Cache* cache = &sub.cache
+    cdef Py_ssize_t i, p = loss.X.n_columns
+    sub.stride = padded(sub.size)
+    sub.cells = loss.n_scores * sub.stride
+    sub.dense = loss.grams != NULL or sub.size <= max(2 * loss.X.n_rows, <int>ALWAYS_DENSE)
+    take(sub, &sub.target, loss.target)
+    reserve(sub.space, &sub.places, sub.size)
+    reserve(sub.space, &sub.norms, 2 * sub.stride)
+    reserve(sub.space, &sub.shifted, sub.cells)
+    reserve(sub.space, &sub.point, sub.cells)
+    if loss.grams != NULL:
+        for i in range(sub.size):
+            sub.places[i] = sub.members[i]
+        return _take_grams(sub, loss.grams, p * p, p)
+    cache_columns(sub.space, loss, cache, sub.members, sub.size, sub.places)
+    if not sub.dense:
+        return reserve(sub.space, &sub.predicted, loss.n_scores * cache.column_stride)
+    cache_grams(sub.space, loss, cache)
+    return _take_grams(sub, cache.grams, cache.gram_stride, loss.n_patterns * cache.gram_stride)
+
+
+cdef inline void add_products(
+    const Loss* loss, const double* matrices, Py_ssize_t size, const int* picked, double scale,
+    Vectors W, Vectors out,
+) noexcept nogil:
+    """out[k] += scale * W[k] @ matrices[pattern[k]][picked], for (size, out.stride) matrices."""
+    cdef Py_ssize_t stop, k = 0
+    # Running over the padding saves every loop its remainder.
+    out.length = (out.length + 7) // 8 * 8
+    while k < loss.n_scores:
+        stop = pattern_end(loss, k)
+        add_rows(
+            matrices + loss.pattern[k] * size * out.stride, out.stride, picked, scale,
+            some(W, k, stop), some(out, k, stop),
+        )
+        k = stop
+
+
+cdef inline void slope_at(Subproblem* sub, double* W, double* out) noexcept nogil:
+    """out = target - G @ W"""
+    cdef Vectors predicted
+    copy(out, sub.target, sub.cells)
+    if sub.dense:
+        add_products(
+            sub.loss, sub.grams, sub.size, NULL, -1, per_score(sub, W), per_score(sub, out)
+        )
+    else:
+        predicted = predict(sub.loss, &sub.cache, sub.places, per_score(sub, W), sub.predicted)
+        weigh_scores(sub.loss, predicted)
+        dot_rows(
+            <const double*>sub.cache.columns, sub.cache.column_stride, sub.places, -1,
+            predicted, per_score(sub, out),
+        )
+
+
+cdef inline double objective(Subproblem* sub, double* W, const double* slope) noexcept nogil:
+    """The objective at W, less its graph term."""
+    cdef Py_ssize_t j
+    cdef double total = 0
+    row_norms(per_score(sub, W), sub.norms)
+    for j in range(sub.size):
+        total += sub.norms[j] * (sub.penalties.lambda1 + sub.penalties.ridge / 2 * sub.norms[j])
+    return total + (sub.loss.energy - dot(sub.target, W, sub.cells) - dot(slope, W, sub.cells)) / 2
+
+
+cdef inline void certify(
+    Subproblem* sub, double value, double* point, const double* slope, double* pull
+) noexcept nogil:
+    """Fill in the certificate of an objective `value`, from a dual point."""
+    cdef Certificate* c = &sub.certificate
+    cdef double* after_ridge = sub.norms
+    cdef double flattest = 0
+    cdef Py_ssize_t j
+    c.objective = value
+    c.agreement = sub.loss.energy - dot(sub.target, point, sub.cells)
+    c.residual = c.agreement - dot(slope, point, sub.cells)
+    c.size = dot(point, point, sub.cells)
+    c.longest = c.excess = 0
+    row_norms(per_score(sub, pull), sub.norms)
+    if sub.penalties.ridge > 0:
+        after_ridge += sub.stride
+        copy(sub.shifted, pull, sub.cells)
+        add_scaled(sub.shifted, -sub.penalties.ridge, point, sub.cells)
+        row_norms(per_score(sub, sub.shifted), after_ridge)
+    for j in range(sub.size):
+        count_pull(c, sub.penalties, sub.norms[j], after_ridge[j])
+        flattest = max(flattest, 1 / sub.loss.curvature[sub.members[j]])
+    c.reach = 10 * sqrt(max(c.size, sub.loss.energy * flattest))

@@ -1,0 +1,150 @@
+"""The solver against CVXPY, scikit-learn and closed forms."""
+
+import warnings
+
+import numpy as np
+import pytest
+from fas_reference import Reference, make_data
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Lasso, LinearRegression, MultiTaskLasso, Ridge
+
+from fasmtfl import FASMTFL, fas_path, spatial_graph
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+REFERENCE_ERROR = 1e-8
+PENALTIES = ["fused", "laplacian", "lasso"]
+CASES = {
+    "plain": ({}, {}),
+    "strong fusion": ({}, {"lambda2": 150}),
+    "missing scores": ({"missing": 0.25}, {}),
+    "covariates": ({"missing": 0.1}, {"covariates": [1, 5]}),
+    "more features than subjects": ({"n": 20, "p": 45}, {"lambda1": 1}),
+    "one score": ({"t": 1}, {}),
+    "many scores": ({"t": 11, "missing": 0.1}, {}),
+    "binary edges": ({}, {"weighted": False}),
+    "no edges": ({}, {"threshold": 1}),
+    "raw units": ({"missing": 0.1}, {"standardize": False}),
+    "ridge": ({}, {"ridge": 20}),
+    "lambda2 zero": ({"missing": 0.2}, {"lambda2": 0}),
+    "lambda1 zero with ridge": ({}, {"lambda1": 0, "ridge": 5}),
+    "lambda1 zero": ({}, {"lambda1": 0}),
+    "lambda1 zero and wide": ({"n": 20, "p": 45}, {"lambda1": 0}),
+}
+
+
+def assert_optimal(model, X, Y, weights=None):
+    excess = Reference(model, X, Y, weights).excess()
+    assert -100 * REFERENCE_ERROR <= excess <= model.tol
+    if model.lambda1_ or model.ridge_:
+        assert excess - REFERENCE_ERROR <= model.dual_gap_ <= model.tol
+    else:
+        assert np.isnan(model.dual_gap_)
+
+
+@pytest.mark.parametrize("weighted_rows", [False, True])
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("case", CASES)
+def test_objective_is_within_tol_of_cvxpy(case, penalty, weighted_rows):
+    shape, settings = CASES[case]
+    X, Y = make_data(**shape)
+    weights = np.random.default_rng(1).uniform(0.2, 2, len(X)) if weighted_rows else None
+    settings = {"lambda1": 4, "lambda2": 2 if penalty == "lasso" else 15, **settings}
+    model = FASMTFL(penalty=penalty, **settings).fit(X, Y, weights)
+    assert_optimal(model, X, Y, weights)
+
+
+@given(
+    seed=st.integers(0, 1000),
+    p=st.integers(4, 70),
+    t=st.integers(1, 6),
+    penalty=st.sampled_from(PENALTIES),
+    lambda1=st.sampled_from([0.1, 3, 15]),
+    lambda2=st.sampled_from([0, 3, 300]),
+    ridge=st.sampled_from([0, 10]),
+    max_iter=st.sampled_from([1, 7, 40, 10_000]),
+)
+def test_every_gap_is_a_true_bound(seed, p, t, max_iter, **settings):
+    X, Y = make_data(40, p, t, seed, missing=0.1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model = FASMTFL(max_iter=max_iter, **settings).fit(X, Y)
+    assert Reference(model, X, Y).excess() <= model.dual_gap_ + REFERENCE_ERROR
+    assert model.converged_ == (model.dual_gap_ <= model.tol)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lambda1": 4, "lambda2": 2000},
+        {"lambda1": 0.3, "lambda2": 300, "ridge": 50},
+        {"lambda1": 0.3, "lambda2": 300, "ridge": 50, "penalty": "laplacian"},
+        {"lambda1": 0.1, "lambda2": 0, "ridge": 50},
+    ],
+)
+def test_wide_data_with_a_spatial_graph(settings):
+    """With the ridge, more features are selected than a Gram matrix is formed for."""
+    X, Y = make_data(25, 1331, 2, missing=0.1)
+    graph = spatial_graph(np.ones((11, 11, 11)))
+    model = FASMTFL(graph=graph, covariates=[7], **settings).fit(X, Y)
+    assert model.coef_.any(axis=0).sum() > (1024 if model.ridge else 1)
+    assert_optimal(model, X, Y)
+
+
+def test_a_constant_column_in_raw_units_stays_in_the_graph():
+    X, Y = make_data()
+    X[:, 1] = 5
+    model = FASMTFL(1, 300, graph=spatial_graph(np.ones(14)), standardize=False).fit(X, Y)
+    assert_optimal(model, X, Y)
+
+
+def test_graph_has_the_negative_correlations():
+    X, Y = make_data()
+    model = FASMTFL().fit(X, Y)
+    assert model.graph_.min() < -0.5
+    assert_allclose(model.graph_.toarray(), Reference(model, X, Y).adjacency, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(60, 14, 3), (30, 80, 4), (30, 1500, 2), (60, 14, 1)])
+def test_without_a_graph_it_is_the_multi_task_lasso(shape):
+    X, Y = make_data(*shape)
+    ours = FASMTFL(20, 0, standardize=False, tol=1e-12).fit(X, Y)
+    peer = (MultiTaskLasso if shape[2] > 1 else Lasso)(20 / len(X), tol=1e-13, max_iter=10**6)
+    peer.fit(X, Y)
+    assert_allclose(ours.coef_.ravel(), peer.coef_.ravel(), atol=1e-7)
+    assert_allclose(ours.intercept_, peer.intercept_, atol=1e-6)
+    assert (ours.coef_.ravel() == 0).tolist() == (peer.coef_.ravel() == 0).tolist()
+
+
+@pytest.mark.parametrize(("p", "ridge"), [(14, 0), (14, 3), (1500, 3)])
+def test_without_sparsity_it_is_ridge_regression(p, ridge):
+    X, Y = make_data(p=p)
+    ours = FASMTFL(0, 0, ridge=ridge, standardize=False).fit(X, Y)
+    assert_allclose(ours.predict(X), Ridge(ridge).fit(X, Y).predict(X), atol=1e-3)
+
+
+def test_above_lambda_max_only_the_covariates_remain():
+    X, Y = make_data(missing=0.15)
+    top = FASMTFL(covariates=[0, 4]).fit(X, Y).lambda_max_
+    assert FASMTFL(0.99 * top, 0, covariates=[0, 4]).fit(X, Y).coef_.any(axis=0).sum() == 3
+    model = FASMTFL(1.01 * top, covariates=[0, 4]).fit(X, Y)
+    assert np.flatnonzero(model.coef_.any(axis=0)).tolist() == [0, 4]
+    for k, y in enumerate(Y.T):
+        least_squares = LinearRegression().fit(X[~np.isnan(y)][:, [0, 4]], y[~np.isnan(y)])
+        assert_allclose(model.coef_[k, [0, 4]], least_squares.coef_)
+        assert_allclose(model.intercept_[k], least_squares.intercept_)
+
+
+@pytest.mark.parametrize("lambda2", [0, 10, None])
+def test_path_equals_separate_fits(lambda2):
+    X, Y = make_data(missing=0.1)
+    path = fas_path(X, Y, 6, lambda2=lambda2, covariates=[2], tol=1e-11)
+    assert_allclose(path.lambda1s[-1], 0.01 * path.lambda1s[0])
+    assert not np.delete(path.coefs[0], 2, axis=1).any()
+    for i, lambda1 in enumerate(path.lambda1s):
+        model = FASMTFL(lambda1, lambda2, covariates=[2], tol=1e-11).fit(X, Y)
+        assert_allclose(path.coefs[i], model.coef_, atol=1e-4)
+        assert_allclose(path.intercepts[i], model.intercept_, atol=1e-4)
+        assert_allclose(path.standardized_coefs[i], model.standardized_coef_, atol=1e-4)
