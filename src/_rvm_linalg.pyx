@@ -57,6 +57,19 @@ def add_gram(const double[:, ::1] block, bint transpose, double[:, ::1] out):
             )
 
 
+cdef vectorised add_rows(Py_ssize_t n, unaliased matrix, double factor, unaliased out) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        for j in range(i + 1):
+            out[i * n + j] += factor * matrix[i * n + j]
+
+
+def add_lower(double[:, ::1] matrix, double factor, double[:, ::1] out):
+    """out += factor * tril(matrix)"""
+    with nogil:
+        add_rows(out.shape[0], &matrix[0, 0], factor, &out[0, 0])
+
+
 def mirror(double[:, ::1] matrix):
     """Copy the lower triangle onto the upper."""
     cdef Py_ssize_t i, j, start = 0, n = matrix.shape[0]

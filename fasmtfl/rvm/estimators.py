@@ -7,9 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, assert_all_finite
 
-from fasmtfl.base import Features, Floats, Indices, check_choice, check_count, check_number
+from fasmtfl.base import (
+    Features,
+    Floats,
+    Indices,
+    check_choice,
+    check_count,
+    check_features,
+    check_number,
+)
 from fasmtfl.folds import group_codes
 from fasmtfl.parallel import single_threaded_blas
 from fasmtfl.rvm.blocks import squared_norms
@@ -18,7 +26,7 @@ from fasmtfl.rvm.kernels import Kernel, precomputed_kernel, principal_axes, rbf_
 from fasmtfl.rvm.model import KernelRegressor, Prepared, design_matrix, scored_rows
 from fasmtfl.rvm.ridge import held_out_noise
 from fasmtfl.rvm.scores import Scores
-from fasmtfl.rvm.solve import NOISE_FLOOR, Fit, fit_rvm
+from fasmtfl.rvm.solve import NOISE_FLOOR, Fit, Status, fit_rvm
 
 
 class RelevanceRegressor(KernelRegressor):
@@ -41,9 +49,10 @@ class RelevanceRegressor(KernelRegressor):
         """The scores that are modelled together."""
         return np.split(np.arange(self.n_scores_), 1 if self.joint else self.n_scores_)
 
-    def _record_convergence(self, converged: bool) -> None:
-        self.converged_ = converged
-        if not converged:
+    def _record_convergence(self, statuses: list[Status]) -> None:
+        self.n_iter_ = max(1, *(status.n_rounds for status in statuses))
+        self.converged_ = all(status.converged for status in statuses)
+        if not self.converged_:
             warnings.warn(
                 f"The evidence was still rising after max_iter={self.max_iter} rounds; raise it.",
                 ConvergenceWarning,
@@ -85,7 +94,8 @@ class JointRVM(RelevanceRegressor):
     standardize : bool
         Scale each feature to unit variance.
     n_components : int, optional
-        Use only this many leading principal components of the training rows.
+        Use only this many leading principal components of the training rows. Like `gamma`
+        and `standardize`, it does not apply to a precomputed kernel.
     tol : float
         Stop when no change to one prior variance raises the log evidence by more than this.
     max_iter : int
@@ -150,7 +160,7 @@ class JointRVM(RelevanceRegressor):
                 self._store_weights(data, kernel, features, axes, parts)
             else:
                 self._store_expansion(data, kernel, features, parts)
-        self._record_convergence(all(part.fit.posterior.converged for part in parts))
+        self._record_convergence([part.fit.posterior.status for part in parts])
         if self.noise == "evidence" and any(map(_interpolates, parts)):
             warnings.warn(
                 'With noise="evidence" the model nearly interpolates the training scores, so its '
@@ -163,10 +173,8 @@ class JointRVM(RelevanceRegressor):
         """The kernel, the columns that it was made from, and any principal axes behind those."""
         features, axes = data.features, None
         if self.kernel == "precomputed":
-            if self.n_components is not None or (
-                self.covariates is not None and np.size(self.covariates)
-            ):
-                raise ValueError("covariates and n_components need features, not a kernel matrix.")
+            if self.covariates is not None and np.size(self.covariates):
+                raise ValueError("covariates are columns of X, and a precomputed kernel has none.")
             kernel, self.kernel_unit_ = precomputed_kernel(features.X)
             return kernel, features, None
         if self.n_components is not None:
@@ -193,7 +201,6 @@ class JointRVM(RelevanceRegressor):
 
     def _store_posterior(self, parts: list[_Part]) -> None:
         self.relevance_ = np.unique(np.concatenate([part.relevance for part in parts]))
-        self.n_iter_ = max(1, *(part.fit.posterior.n_rounds for part in parts))
         noise = np.concatenate([part.fit.posterior.noise * part.scores.scale**2 for part in parts])
         self.noise_variance_ = self._like_y(noise)
         self.log_evidence_ = float(sum(part.fit.posterior.evidence for part in parts))
@@ -256,6 +263,9 @@ class JointRVM(RelevanceRegressor):
 
         With `return_std`, also the standard deviation of a new observation, noise included.
         """
+        if self.kernel == "precomputed":
+            # scikit-learn expects NaN to be named before a kernel's width.
+            assert_all_finite(check_features(X), input_name="X")
         values = self._check_new_rows(X)
         with single_threaded_blas:
             features, covariates = self._columns(values)

@@ -21,6 +21,12 @@ _reserve = partial(
 
 
 @dataclass(frozen=True)
+class Status:
+    n_rounds: int
+    converged: bool
+
+
+@dataclass(frozen=True)
 class Posterior:
     """A solution for `Scores.targets`. A score of scale 0 has zeros throughout."""
 
@@ -30,8 +36,7 @@ class Posterior:
     roots: Floats  # (scores, active, active); the covariance is root.T @ root
     noise: Floats  # (scores,) variances
     evidence: float
-    n_rounds: int
-    converged: bool
+    status: Status
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,13 @@ def _solve(
         freedom = sum(len(p.scores) * p.adjustment.freedom for p in patterns)
         evidence = -freedom * (np.log(2 * np.pi) + 1) / 2
         return Posterior(
-            np.arange(0), np.zeros(0), nothing.sum(axis=2), nothing, variance, evidence, 0, True
+            np.arange(0),
+            np.zeros(0),
+            nothing.sum(axis=2),
+            nothing,
+            variance,
+            evidence,
+            Status(0, True),
         )
     solved = np.concatenate([pattern.scores for pattern in patterns])
     pattern_of = np.repeat(np.arange(len(patterns)), [len(p.scores) for p in patterns])
@@ -108,7 +119,7 @@ def _solve(
 
     per_score = map(for_all_scores, (mean, roots, variance))
     return Posterior(
-        active, variances, *per_score, workspace.evidence, workspace.n_rounds, converged
+        active, variances, *per_score, workspace.evidence, Status(workspace.n_rounds, converged)
     )
 
 

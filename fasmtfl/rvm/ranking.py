@@ -1,0 +1,74 @@
+"""Which features a fitted model leans on, and which of them survive a level."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fasmtfl.base import Floats, Indices
+from fasmtfl.parallel import run_tasks
+from fasmtfl.rvm.columns import Columns
+from fasmtfl.rvm.fold_grams import Masks, task_slices
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Gives feature x the weight `linear @ x + x[rows] @ quadratic @ x[rows]` for each score."""
+
+    linear: Floats  # (scores, all rows)
+    rows: Indices
+    quadratic: Floats  # (scores, rows, rows)
+
+
+def rbf_quadratic(dual: Floats, among: Floats, gamma: float) -> Floats:
+    """Per score, the form whose value at a feature is the slope of |f|^2 in that feature's scale.
+
+    `among` is the kernel of the relevance vectors. The sign and a factor of 4 are left out.
+    """
+    form = -gamma * dual[:, :, None] * among * dual[:, None, :]
+    diagonal = np.arange(len(among))
+    form[:, diagonal, diagonal] -= form.sum(axis=2)
+    return form
+
+
+def feature_weights(
+    columns: Columns, kept: Masks, models: list[Sensitivity], n_jobs: int | None = None
+) -> Floats:
+    """(models, scores, columns) weights in one pass over X; 0 where a model lacks the column."""
+    parts = task_slices(len(columns), 4096)
+    tasks = [(columns.take(part), kept[:, part]) for part in parts]
+    return np.concatenate(run_tasks(partial(_weigh, models), tasks, n_jobs=n_jobs), axis=2)
+
+
+def _weigh(models: list[Sensitivity], task: tuple[Columns, Masks]) -> Floats:
+    columns, kept = task
+    linear = np.stack([model.linear for model in models])
+    out = np.empty((*linear.shape[:2], len(columns)))
+    flat = linear.reshape(-1, linear.shape[2])
+    flops = 2 * (linear.size + sum(model.quadratic.size for model in models))
+    for part, block in columns.read_blocks(flops):
+        out[:, :, part] = (flat @ block).reshape(*linear.shape[:2], -1)
+        for weights, mask, model in zip(out[:, :, part], kept[:, part], models, strict=True):
+            if len(model.rows):
+                values = block[model.rows][:, mask]
+                weights[:, mask] += np.einsum("tij,ij->tj", model.quadratic @ values, values)
+    out *= kept[:, None]
+    return out
+
+
+def top_features(strength: Floats, size: int) -> Masks:
+    """`size` features: each score's k strongest, for the largest k that fits.
+
+    Places left over go to the next in rank, lower positions first. `strength` is (scores,
+    features), with more than `size` features.
+    """
+    falling = np.sort(strength, axis=1)[:, ::-1, None]
+    low, high = size // len(strength), size
+    while low < high:
+        middle = (low + high + 1) // 2
+        fits = np.count_nonzero((strength > falling[:, middle]).any(axis=0)) <= size
+        low, high = (middle, high) if fits else (low, middle - 1)
+    chosen = (strength > falling[:, low]).any(axis=0)
+    next_in_rank = np.flatnonzero((strength == falling[:, low]).any(axis=0) & ~chosen)
+    chosen[next_in_rank[: size - np.count_nonzero(chosen)]] = True
+    return chosen
