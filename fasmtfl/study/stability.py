@@ -22,6 +22,7 @@ _PILOTS = 4
 _SEARCH_STEPS = 12
 _STEP_DOWN = 0.7
 _CLOSE = 0.05
+_SELECTS_NOTHING = 1e100
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,8 +152,10 @@ def _fit_half(data: StudyData, estimator: FASMTFL, seed: int, task: tuple[int, f
     weights = np.zeros((len(data.scores), len(data.features)))
     largest = 0.0
     if scored.any():
-        lambda1 = None if np.isnan(penalty) else penalty * len(half.Y)
-        fit = clone(estimator).set_params(lambda1=lambda1).fit(half.X, half.Y[:, scored])
+        fit = clone(estimator).set_params(lambda1=penalty * len(half.Y))
+        if penalty == _SELECTS_NOTHING:
+            fit.set_params(lambda2=0)  # spares building the graph
+        fit.fit(half.X, half.Y[:, scored])
         weights[scored], largest = fit.standardized_coef_, fit.lambda_max_ / len(half.Y)
     weights[:, data.covariates] = 0
     columns = np.flatnonzero(weights.any(axis=0))
@@ -168,7 +171,7 @@ def _calibrate(fit: Callable[[tuple[int, float]], _Half], target: int, n_jobs: i
     def pilots(penalty: float) -> list[_Half]:
         return run_tasks(fit, [(number, penalty) for number in range(_PILOTS)], n_jobs=n_jobs)
 
-    sparse, dense = max(half.largest_penalty for half in pilots(np.nan)), 0.0
+    sparse, dense = max(half.largest_penalty for half in pilots(_SELECTS_NOTHING)), 0.0
     for _ in range(_SEARCH_STEPS):
         penalty = np.sqrt(sparse * dense) if dense else _STEP_DOWN * sparse
         selected = np.mean([len(half.columns) for half in pilots(penalty)])

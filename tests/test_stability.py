@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from fasmtfl import make_cohort, stability_selection
+from fasmtfl.study.data import StudyData
+
+
+@pytest.mark.parametrize("model", ["fas", "mtfl"])
+def test_planted_features_are_stable_with_their_signs(model):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 60))
+    Y = X[:, :3] @ [[1, -1], [1, 1], [-1, 1]] + 3 * X[:, 3:4] + rng.normal(size=(200, 2))
+    X[::9, 1], Y[::7, 0] = np.nan, np.nan
+    result = stability_selection(X, Y, model=model, covariates=[3], n_subsamples=30)
+    table = result.table.set_index("feature")
+    assert {0, 1, 2} == set(result.stable[:3])
+    assert len(result.stable) <= 5
+    assert 3 not in table.index
+    signs = table.loc[[0, 1, 2], ["sign_y0", "sign_y1"]]
+    assert signs.to_numpy().tolist() == [[1, -1], [1, 1], [-1, 1]]
+    assert table.weight_y1[0] < 0 < table.weight_y0[0]
+    assert result.mean_selected == pytest.approx(result.settings["n_selected"], rel=0.3)
+    assert result.false_bound == pytest.approx(result.mean_selected**2 / (0.2 * 59))
+
+
+def test_halves_are_complementary_and_keep_subjects_whole(monkeypatch):
+    cohort, halves = make_cohort(40, 30, 2, visits=3), []
+    training = StudyData.training
+    monkeypatch.setattr(
+        StudyData, "training", lambda data, rows: halves.append(rows) or training(data, rows)
+    )
+    stability_selection(cohort.X, cohort.Y, n_subsamples=4)
+    assert all((cohort.X.index[rows].value_counts() == 3).all() for rows in halves)
+    assert sorted(np.r_[halves[-1], halves[-2]]) == list(range(120))
+
+
+def test_the_seed_alone_fixes_the_result():
+    cohort = make_cohort(60, 30, 2)
+    first, threads, other = (
+        stability_selection(cohort.X, cohort.Y, n_subsamples=10, **options).table
+        for options in ({}, {"n_jobs": 2}, {"random_state": 1})
+    )
+    assert first.equals(threads)
+    assert not first.equals(other)
+
+
+def test_constant_and_rare_scores_select_nothing():
+    X = make_cohort(20, 12).X.to_numpy()
+    for y in (np.ones(20), np.r_[1, np.full(19, np.nan)]):
+        assert stability_selection(X, y, n_subsamples=4).mean_selected == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 0.5}, "above 0.5"),
+        ({"n_selected": 13}, "12 features"),
+        ({"groups": np.arange(20) % 3}, "groups, not 3"),
+        ({"covariates": range(12)}, "nothing to select"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    cohort = make_cohort(20, 12)
+    with pytest.raises(ValueError, match=message):
+        stability_selection(cohort.X, cohort.Y, **options)
