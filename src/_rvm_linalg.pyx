@@ -1,6 +1,6 @@
 """Dense steps of the kernel models: reading columns, Gram matrices and tridiagonal systems."""
 from cython cimport floating
-from libc.math cimport NAN, fabs
+from libc.math cimport NAN, exp, fabs, sqrt
 from libc.stdlib cimport llabs
 
 import numpy as np
@@ -8,28 +8,58 @@ import numpy as np
 from blas cimport apply_reflectors, reduce_panel, syrk
 from simd cimport unaliased, vectorised
 
+cdef extern from * nogil:
+    """
+    #if defined(__GNUC__)
+    #define prefetch(address) __builtin_prefetch(address, 0, 2)
+    #else
+    #define prefetch(address)
+    #endif
+    """
+    void prefetch(const void* address)
+
 cdef enum:
     TILE = 16  # columns read together when a column, not a row, is contiguous
     LANES = 64  # recurrences advanced together
+    AHEAD = 2  # rows between asking for a value and using it
 
 
 cdef inline Py_ssize_t tile_width(const floating[:, :] X, Py_ssize_t longest) noexcept nogil:
     return TILE if llabs(X.strides[0]) < llabs(X.strides[1]) else longest
 
 
+cdef vectorised add_moments(
+    Py_ssize_t n, Py_ssize_t step, const floating* row, const floating* first,
+    unaliased total, unaliased squares,
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double value
+    for j in range(n):
+        value = <double>row[j * step] - first[j * step]
+        total[j] += value
+        squares[j] += value * value
+
+
 def shifted_moments(const floating[:, :] X, double[::1] total, double[::1] squares):
     """Add the column sums of X - X[0] to `total`, and those of its square to `squares`."""
-    cdef Py_ssize_t i, j, start = 0, stop, width = tile_width(X, 1024)
-    cdef double value
+    cdef Py_ssize_t i, start = 0, width = tile_width(X, X.shape[1])
+    cdef Py_ssize_t step = X.strides[1] // <Py_ssize_t>sizeof(floating)
     with nogil:
         while start < X.shape[1]:
-            stop = min(start + width, X.shape[1])
             for i in range(1, X.shape[0]):
-                for j in range(start, stop):
-                    value = <double>X[i, j] - X[0, j]
-                    total[j] += value
-                    squares[j] += value * value
-            start = stop
+                add_moments(
+                    min(width, X.shape[1] - start), step, &X[i, start], &X[0, start],
+                    &total[start], &squares[start],
+                )
+            start += width
+
+
+cdef vectorised convert(
+    Py_ssize_t n, const floating* row, const double* offset, const double* factor, unaliased out
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] = (row[j] - offset[j]) * factor[j]
 
 
 def gather(
@@ -37,13 +67,28 @@ def gather(
     const double[::1] factor, double[:, ::1] out,
 ):
     """out = (X[:, columns] - offset) * factor"""
-    cdef Py_ssize_t i, j, start = 0, stop, width = tile_width(X, columns.shape[0])
+    cdef Py_ssize_t i, j, start = 0, stop, n = columns.shape[0], width = tile_width(X, n)
+    cdef Py_ssize_t step = X.strides[1] // <Py_ssize_t>sizeof(floating)
+    cdef Py_ssize_t across = TILE if width < n else 0, down = 0 if width < n else AHEAD
+    cdef bint is_run = step == 1 and n > 0
+    cdef const floating* row
+    cdef const floating* later
     with nogil:
-        while start < columns.shape[0]:
-            stop = min(start + width, columns.shape[0])
+        for j in range(1, n):
+            is_run &= columns[j] == columns[0] + j
+        if is_run:
             for i in range(X.shape[0]):
+                later = &X[min(i + AHEAD, X.shape[0] - 1), columns[0]]
+                for j in range(0, n, 8):
+                    prefetch(later + j)
+                convert(n, &X[i, columns[0]], &offset[0], &factor[0], &out[i, 0])
+        while start < n and not is_run:
+            stop = min(start + width, n)
+            for i in range(X.shape[0]):
+                row, later = &X[i, 0], &X[min(i + down, X.shape[0] - 1), 0]
                 for j in range(start, stop):
-                    out[i, j] = (X[i, columns[j]] - offset[j]) * factor[j]
+                    prefetch(later + columns[min(j + across, n - 1)] * step)
+                    out[i, j] = (row[columns[j] * step] - offset[j]) * factor[j]
             start = stop
 
 
@@ -57,7 +102,9 @@ def add_gram(const double[:, ::1] block, bint transpose, double[:, ::1] out):
             )
 
 
-cdef vectorised add_rows(Py_ssize_t n, unaliased matrix, double factor, unaliased out) noexcept nogil:
+cdef vectorised add_rows(
+    Py_ssize_t n, unaliased matrix, double factor, unaliased out
+) noexcept nogil:
     cdef Py_ssize_t i, j
     for i in range(n):
         for j in range(i + 1):
@@ -92,6 +139,43 @@ def asymmetry(const double[:, ::1] matrix):
                     largest = max(largest, fabs(matrix[j, i] - matrix[i, j]))
             start += TILE
     return largest
+
+
+cdef vectorised subtract_rows(
+    Py_ssize_t count, Py_ssize_t n, Py_ssize_t pivot, const double* rows, unaliased out
+) noexcept nogil:
+    """out -= rows[:count, pivot] @ rows[:count]"""
+    cdef Py_ssize_t k, i
+    for k in range(count):
+        for i in range(n):
+            out[i] -= rows[k * n + pivot] * rows[k * n + i]
+
+
+def factor_rbf(const double[:, ::1] points, double gamma, double tol, double[:, ::1] factor):
+    """Pivoted Cholesky: the r for which factor[:r].T @ factor[:r] is the RBF kernel within `tol`.
+
+    Returns -1 if `factor` has too few rows.
+    """
+    cdef Py_ssize_t i, j, pivot = 0, rank = 0, n = points.shape[0]
+    cdef double[::1] left_over = np.ones(n)
+    cdef double distance, scale
+    with nogil:
+        while left_over[pivot] > tol and rank < factor.shape[0]:
+            for i in range(n):
+                distance = 0
+                for j in range(points.shape[1]):
+                    distance += (points[i, j] - points[pivot, j]) ** 2
+                factor[rank, i] = exp(-gamma * distance)
+            subtract_rows(rank, n, pivot, &factor[0, 0], &factor[rank, 0])
+            scale = 1 / sqrt(left_over[pivot])
+            for i in range(n):
+                factor[rank, i] *= scale
+                left_over[i] -= factor[rank, i] * factor[rank, i]
+            for i in range(n):
+                if left_over[i] > left_over[pivot]:
+                    pivot = i
+            rank += 1
+    return rank if left_over[pivot] <= tol else -1
 
 
 def tridiagonalise(

@@ -33,7 +33,7 @@ def product(left: Floats, right: Floats) -> Floats:
 
 def squared_norms(rows: Floats) -> Floats:
     """The sum of squares of each row."""
-    return np.einsum("ij,ij->i", rows, rows)
+    return np.vecdot(rows, rows)
 
 
 def require_memory(n_bytes: float, what: str, advice: str) -> None:

@@ -1,4 +1,4 @@
-"""Recursive feature elimination. All folds descend together, so that they share each pass over X."""
+"""Recursive feature elimination. Folds descend together, to share each pass over X."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -95,11 +95,10 @@ def descend(
     splits = [_split(Y, design, fold, groups) for fold in folds]
     positions = np.arange(len(features))
     kept = np.ones((len(folds), len(features)), dtype=bool)
-    kernels = [whole] * len(folds)
+    tasks = [(split, whole) for split in splits]
     for size in [*sizes[1:], None]:
-        tasks = list(zip(splits, kernels, strict=True))
         members = run_tasks(partial(_fit_member, design, settings), tasks, n_jobs=settings.n_jobs)
-        del tasks, kernels
+        tasks.clear()
         # Estimated again after selection, the noise would come out too small.
         splits = [replace(s, noise=m.noise) for s, m in zip(splits, members, strict=True)]
         weights = feature_weights(features, kept, [m.sensitivity for m in members], settings.n_jobs)
@@ -111,7 +110,7 @@ def descend(
         del weights
         used = np.flatnonzero(kept.any(axis=0))
         positions, kept, features = positions[used], kept[:, used], features.take(used)
-        kernels = _kernels(features, kept, size, settings)
+        tasks = list(zip(splits, _kernels(features, kept, size, settings), strict=True))
 
 
 def _split(Y: Floats, design: Floats, fold: Fold, groups: Indices | None) -> Split:
@@ -133,7 +132,7 @@ def _as_rbf(kernel: Kernel, train: Indices, gamma: float | None) -> tuple[Kernel
     gram = np.zeros((len(kernel),) * 2) if kernel.factored else kernel.matrix.copy()
     norms = gram.diagonal().copy()
     share = np.bincount(train, minlength=len(gram)) / len(train)
-    gamma = gamma or default_gamma(2 * (norms @ share - share @ gram @ share))
+    gamma = gamma or default_gamma(2 * float(norms @ share - share @ gram @ share))
     return Kernel(rbf(gram, norms, norms, gamma)), gamma
 
 
@@ -155,10 +154,9 @@ def _fit_member(design: Floats, settings: Settings, task: tuple[Split, Kernel]) 
     dual, active = on_all_rows(fit.dual), fit.posterior.active
     if settings.linear:
         active, quadratic = active[:0], np.zeros((len(dual), 0, 0))
-        is_ranked = dual.any(axis=1)
     else:
         quadratic = rbf_quadratic(fit.dual[:, active], training.between(active, active), gamma)
-        is_ranked = (len(active) > 1) & dual.any(axis=1)
+    is_ranked = (np.count_nonzero(dual, axis=1) > 0) & (settings.linear or len(active) > 1)
     # A model with nothing to rank by falls back on the features' covariance with the score.
     linear = np.where(is_ranked[:, None], dual * settings.linear, on_all_rows(split.scores.targets))
     sensitivity = Sensitivity(linear, split.train[active], quadratic)

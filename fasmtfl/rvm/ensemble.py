@@ -189,7 +189,7 @@ class JointRVMEnsemble(RelevanceRegressor):
         largest = np.abs(weights).max(axis=1, keepdims=True)
         self.pattern_ = self._like_y(weights / np.where(largest > 0, largest, 1), axis=0)
         self.selection_frequency_ = self._like_y(frequency, axis=0)
-        self.n_selected_ = self._like_y(counts)
+        self.n_selected_ = counts[0] if self.flat_scores_ else counts
         if self.kernel == "linear":
             weights = weights[:, data.features.index] * scores.scale[:, None]
             self._store_linear(data, weights, coefficients)

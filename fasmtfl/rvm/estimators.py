@@ -183,7 +183,7 @@ class JointRVM(RelevanceRegressor):
             self.n_components_ = len(axes)
             if self.kernel == "rbf":
                 self.components_ = axes
-        return self._kernel(features, data), features, axes
+        return self._kernel(features, data, may_factor=True), features, axes
 
     def _fit_parts(self, data: Prepared, kernel: Kernel, groups: Indices | None) -> list[_Part]:
         noise, everything = None, Scores(data.Y, data.design)
@@ -247,7 +247,7 @@ class JointRVM(RelevanceRegressor):
             own = np.searchsorted(self.relevance_, part.relevance)
             dual[np.ix_(part.columns, own)] = posterior.mean * scale
             prior[np.ix_(part.columns, own)] = posterior.variances * scale**2
-            basis = kernel.between(part.relevance, part.rows) * unit
+            basis = kernel.rows(part.relevance)[:, part.rows] * unit
             for pattern in part.scores.varying_patterns():
                 roots = posterior.roots[pattern.scores] * scale[pattern.scores, None]
                 place = np.ix_(part.columns[pattern.scores], own, np.r_[:width, width + own])

@@ -14,6 +14,9 @@ from fasmtfl.rvm.tridiagonal import Tridiagonal
 
 _NARROW = 0.75  # columns per row below which the factor is cheaper than the matrix
 _WORKING_COPIES = 5
+_FEW_FEATURES = 3
+_FACTOR_TOL = 1e-13
+_FACTOR_FLOPS = 2e8
 _SYMMETRY = 1e-4  # allows for a kernel computed in float32
 
 
@@ -46,6 +49,10 @@ class Kernel:
             values = self.matrix[rows[part]]
             out[part] = values if self.factored else values.take(training, axis=1)
         return out
+
+    def rows(self, rows: Indices) -> Floats:
+        """K[rows]"""
+        return self.matrix[rows] @ self.matrix.T if self.factored else self.matrix[rows]
 
     @cached_property
     def cross(self) -> Floats:
@@ -151,10 +158,19 @@ def rbf_predict(columns: Columns, vectors: Floats, gamma: float, dual: Floats) -
     return np.concatenate([block @ dual.T for _, block in rbf_blocks(columns, vectors, gamma)])
 
 
-def rbf_kernel(columns: Columns, gamma: float | None) -> tuple[Kernel, float]:
+def rbf_kernel(columns: Columns, gamma: float | None, may_factor: bool) -> tuple[Kernel, float]:
     """The RBF kernel of centred columns, and the gamma that it used."""
-    require_kernel_memory(len(columns.X), len(columns.X))
+    n_rows = len(columns.X)
+    if may_factor and len(columns) <= _FEW_FEATURES:
+        # In so few dimensions the kernel often has a low rank, to within rounding.
+        points = columns.read()
+        gamma = gamma or default_gamma(2 * np.vdot(points, points) / n_rows)
+        most = min(n_rows // 3, int(np.sqrt(_FACTOR_FLOPS / n_rows)))
+        factor = np.empty((most, n_rows))
+        if (rank := _rvm_linalg.factor_rbf(points, gamma, _FACTOR_TOL, factor)) > 0:
+            return Kernel(np.ascontiguousarray(factor[:rank].T), factored=True), gamma
+    require_kernel_memory(n_rows, n_rows)
     gram = columns.gram()
     norms = gram.diagonal().copy()
-    gamma = default_gamma(2 * norms.mean()) if gamma is None else gamma
+    gamma = gamma or default_gamma(2 * norms.mean())
     return Kernel(rbf(gram, norms, norms, gamma)), gamma

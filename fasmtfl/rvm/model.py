@@ -98,11 +98,11 @@ class KernelRegressor(ScoreRegressor):
         """The user's gamma, for the features as `data` scales them."""
         return None if self.gamma is None else float(self.gamma) * data.unit**2
 
-    def _kernel(self, features: Columns, data: Prepared) -> Kernel:
+    def _kernel(self, features: Columns, data: Prepared, may_factor: bool = False) -> Kernel:
         """The linear or RBF kernel of the training rows."""
         if self.kernel == "linear":
             return linear_kernel(features)
-        kernel, self.scaled_gamma_ = rbf_kernel(features, self._scaled_gamma(data))
+        kernel, self.scaled_gamma_ = rbf_kernel(features, self._scaled_gamma(data), may_factor)
         self.gamma_ = self.scaled_gamma_ / data.unit**2
         return kernel
 

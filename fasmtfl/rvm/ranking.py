@@ -68,7 +68,7 @@ def top_features(strength: Floats, size: int) -> Masks:
         middle = (low + high + 1) // 2
         fits = np.count_nonzero((strength > falling[:, middle]).any(axis=0)) <= size
         low, high = (middle, high) if fits else (low, middle - 1)
-    chosen = (strength > falling[:, low]).any(axis=0)
+    chosen = np.logical_or.reduce(strength > falling[:, low])
     next_in_rank = np.flatnonzero((strength == falling[:, low]).any(axis=0) & ~chosen)
     chosen[next_in_rank[: size - np.count_nonzero(chosen)]] = True
     return chosen

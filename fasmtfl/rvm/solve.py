@@ -49,22 +49,21 @@ class Fit:
     design_coefficients: Floats  # (scores, design columns)
 
 
-def _basis_functions(kernel: Kernel, scores: Scores, whole: Adjustment) -> Floats:
-    """A row per subject: its kernel column, or its features if the kernel is factored."""
-    if not kernel.linear:
-        return kernel.matrix
-    # Unlike a kernel column, a subject's features must first lose what the design explains.
-    return kernel.matrix - scores.design @ (whole.inverse @ kernel.matrix)
-
-
 def _gram_factors(
-    kernel: Kernel, scores: Scores, patterns: list[Pattern], whole: Adjustment
+    kernel: Kernel, patterns: list[Pattern], whole: Adjustment
 ) -> tuple[Floats, Floats]:
     """`left` and `right` such that `left[k] @ right.T` is the k-th pattern's Gram matrix."""
-    right = _basis_functions(kernel, scores, whole)
+    right = kernel.matrix
+    if kernel.linear or kernel.factored:
+        adjusted = kernel.matrix - whole.design @ (whole.inverse @ kernel.matrix)
+        if kernel.linear:
+            # A basis function is the product with a subject's features, less the design's share.
+            right = adjusted
+        else:
+            kernel = Kernel(adjusted, factored=True)
     if not kernel.factored:
         right = whole.residuals(right)
-        if len(patterns) == 1 and len(patterns[0].adjustment.rows) == len(kernel):
+        if len(patterns) == 1 and patterns[0].adjustment is whole:
             return right[None], right
     _reserve(8 * right.size * (len(patterns) + 3))
     left = np.empty((len(patterns), *right.shape))
@@ -79,28 +78,31 @@ def _gram_factors(
     return left, right
 
 
+def _empty_posterior(scores: Scores) -> Posterior:
+    """The solution when there is no basis function, or nothing to explain."""
+    freedom = sum(len(p.scores) * p.adjustment.freedom for p in scores.varying_patterns())
+    return Posterior(
+        active=np.arange(0),
+        variances=np.zeros(0),
+        mean=np.zeros((len(scores.scale), 0)),
+        roots=np.zeros((len(scores.scale), 0, 0)),
+        noise=np.sign(scores.scale),
+        evidence=-freedom * (np.log(2 * np.pi) + 1) / 2,
+        status=Status(0, True),
+    )
+
+
 def _solve(
     kernel: Kernel, scores: Scores, whole: Adjustment, noise: Floats | None, tol: float, rounds: int
 ) -> Posterior:
-    n_scores, patterns = len(scores.scale), scores.varying_patterns()
+    patterns = scores.varying_patterns()
     if not patterns or not kernel.matrix.size:
-        nothing, variance = np.zeros((n_scores, 0, 0)), np.sign(scores.scale)
-        freedom = sum(len(p.scores) * p.adjustment.freedom for p in patterns)
-        evidence = -freedom * (np.log(2 * np.pi) + 1) / 2
-        return Posterior(
-            np.arange(0),
-            np.zeros(0),
-            nothing.sum(axis=2),
-            nothing,
-            variance,
-            evidence,
-            Status(0, True),
-        )
+        return _empty_posterior(scores)
     solved = np.concatenate([pattern.scores for pattern in patterns])
-    pattern_of = np.repeat(np.arange(len(patterns)), [len(p.scores) for p in patterns])
+    pattern_of = np.array([k for k, p in enumerate(patterns) for _ in p.scores], dtype=np.intp)
     freedom = np.array([float(p.adjustment.freedom) for p in patterns])[pattern_of]
-    left, right = _gram_factors(kernel, scores, patterns, whole)
-    norms = np.einsum("gij,ij->gi", left, right)
+    left, right = _gram_factors(kernel, patterns, whole)
+    norms = np.vecdot(left, right)
     norms[norms <= _NEGLIGIBLE * kernel.trace**2 / len(kernel)] = 0
     targets = scores.targets[solved]
     projections = (targets @ kernel.matrix if kernel.factored else targets) @ right.T
@@ -113,14 +115,13 @@ def _solve(
     active, variances, mean, roots = workspace.posterior()
 
     def for_all_scores(values: Floats) -> Floats:
-        out = np.zeros((n_scores, *values.shape[1:]))
+        out = np.zeros((len(scores.scale), *values.shape[1:]))
         out[solved] = values
         return out
 
-    per_score = map(for_all_scores, (mean, roots, variance))
-    return Posterior(
-        active, variances, *per_score, workspace.evidence, Status(workspace.n_rounds, converged)
-    )
+    mean, roots, variance = map(for_all_scores, (mean, roots, variance))
+    status = Status(workspace.n_rounds, converged)
+    return Posterior(active, variances, mean, roots, variance, workspace.evidence, status)
 
 
 def fit_rvm(
@@ -136,7 +137,7 @@ def fit_rvm(
     if kernel.linear:
         dual = whole.residuals(dual)
     coefficients = dual @ kernel.matrix if kernel.factored else dual
-    if kernel.linear:
+    if kernel.linear or kernel.factored:
         fitted = coefficients @ kernel.matrix.T
     else:
         fitted = coefficients[:, posterior.active] @ kernel.matrix[posterior.active]
