@@ -22,7 +22,7 @@ def parse_missing(missing: Any) -> list[tuple[str, str]]:
     if isinstance(missing, Mapping):
         return [(str(name), code) for name in missing for _, code in parse_missing(missing[name])]
     pairs = []
-    for entry in list(missing) or ["none"] if not isinstance(missing, str | Real) else [missing]:
+    for entry in [missing] if isinstance(missing, str | Real) else missing:
         pattern = ""
         for part in str(entry).split(","):
             name, equals, code = part.rpartition("=")

@@ -202,6 +202,8 @@ def load_new_subjects(
     paths: list[Path] = []
     if grid is None:
         X = drop_sparse_rows(roster, roster.numbers(recipe.features, reader, scans=True))
+        gaps = np.array(recipe.features)[np.isnan(X).any(axis=0)]
+        notes.add("", "values", "found empty cells in {}", gaps, "feature")
     elif column := path_column(sources, roles, ["images"], recipe.images):
         paths = image_paths(roster, column, icv, reader)
     columns = encode(roster, recipe.covariates, reader)

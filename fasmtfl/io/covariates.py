@@ -9,12 +9,13 @@ from fasmtfl.base import Floats
 from fasmtfl.io.join import Roster
 from fasmtfl.io.keys import Labels
 from fasmtfl.io.messages import count, option
-from fasmtfl.io.names import CATEGORY, column_key, fold, level_key
+from fasmtfl.io.names import SITE, STATUS, column_key, fold, level_key
 from fasmtfl.io.recipe import indicator_names
 from fasmtfl.io.values import NumberReader, holds_text, parse_number
 
 Levels = Mapping[str, Sequence[str] | None]  # by covariate; None for a number
 
+_FEW_LEVELS = 8
 _SAME_LEVEL = {"male": "m", "female": "f"}
 
 
@@ -33,9 +34,7 @@ def find_levels(
     for name in map(roster.spelling, names):
         key, written = column_key(name), roster.cells(name)
         written = written[~np.isin([fold(cell) for cell in written], list(reader.codes(name)))]
-        is_text = holds_text(written)
-        few = len(set(written)) <= max(2, len(written) / 2)
-        if key not in categorical and not is_text and not (CATEGORY.search(key) and few):
+        if key not in categorical and not _is_category(key, written):
             found[name] = None
             continue
         present = set(_read_levels(roster, name, reader))
@@ -55,6 +54,14 @@ def find_levels(
         else:
             raise ValueError(f"The covariate {name!r} has no values for these subjects.")
     return found
+
+
+def _is_category(key: str, cells: Labels) -> bool:
+    distinct = set(cells)
+    if holds_text(cells) or SITE.fullmatch(key):
+        return True
+    no_numbers = all(parse_number(cell.replace(",", ".")) is None for cell in distinct)
+    return len(distinct) <= _FEW_LEVELS and (no_numbers or bool(STATUS.fullmatch(key)))
 
 
 def _natural_order(level: str) -> tuple[int, str]:

@@ -15,7 +15,7 @@ from fasmtfl.io.values import holds_text
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _LARGEST_RATING = 200
 _FEWEST_TO_JUDGE = 10  # rows, before values say anything about a column
-_MOSTLY = 0.8
+_MOSTLY = 0.7
 
 
 def choose_features(
@@ -92,31 +92,39 @@ def _doubts(
         doubts |= dict.fromkeys(numbering, "of row numbers")
     if own_targets := targets.intersection(table.columns):
         unknown = {key: position for key, position in unknown.items() if key not in doubts}
-        others = _other_scores(source, unknown, own_targets, len(columns) - len(doubts))
+        familiar = {p for key, p in columns.items() if key not in doubts and key not in unknown}
+        others = _other_scores(source, unknown, familiar, own_targets)
         doubts |= dict.fromkeys(others, "that may be further scores, in a file shared with scores")
     return doubts
 
 
 def _counts_rows(source: Source, position: int) -> bool:
     # Two cells settle it for nearly every column.
-    starts = source.table.cells[position].to_numpy()[:2].tolist() in ([0, 1], [1, 2])
+    starts = source.table.values(position)[:2].tolist() in ([0, 1], [1, 2])
     return starts and is_row_number(source.table.text(position))
 
 
 def _other_scores(
-    source: Source, unknown: dict[str, int], targets: set[str], n_candidates: int
+    source: Source, unknown: dict[str, int], familiar: set[int], targets: set[str]
 ) -> list[str]:
     """Among columns with unfamiliar names, those that stand out from the rest as scores do.
 
     One score predicts another far better than any brain measure, so leaving a doubtful column
     out is the smaller harm.
     """
-    if len(unknown) <= (1 - _MOSTLY) * n_candidates:
-        return list(unknown)
-    stems = set(map(_stem, targets))
+    n_candidates, stems = len(unknown) + len(familiar), set(map(_stem, targets))
     siblings = [key for key in unknown if _stem(key) in stems]
     ratings = [key for key, position in unknown.items() if _is_rating(source, position)]
-    return [key for kind in (siblings, ratings) if 2 * len(kind) < n_candidates for key in kind]
+    others = [key for kind in (siblings, ratings) if 2 * len(kind) < n_candidates for key in kind]
+    if unknown and len(familiar) >= _MOSTLY * n_candidates:
+        # Measures come as a block, which starts at the id if nothing else stands between them.
+        start, end = min(familiar), max(familiar)
+        if set(range(source.key_columns[0] + 1, start)) <= set(unknown.values()) - {
+            unknown[key] for key in others
+        }:
+            start = min(start, source.key_columns[0])
+        others += [key for key, position in unknown.items() if not start < position < end]
+    return others
 
 
 def _stem(key: str) -> str:
@@ -127,7 +135,7 @@ def _is_rating(source: Source, position: int) -> bool:
     """Whether a column varies over small whole numbers only."""
     if not source.table.is_numeric[position]:
         return False
-    values = source.table.cells[position].to_numpy(dtype=float)
+    values = source.table.values(position).astype(float)
     if values[0] != np.round(values[0]) and not np.isnan(values[0]):
         return False
     values = values[~np.isnan(values)]

@@ -1,6 +1,5 @@
 """Images to a matrix of voxels, and values per voxel back to an image."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +11,8 @@ from joblib import parallel_config
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from fasmtfl.base import check_number
+from fasmtfl.base import check_number, require_memory
+from fasmtfl.graph import spatial_graph
 from fasmtfl.io.messages import Note, Notes, count, import_extra, option
 from fasmtfl.io.output import PathLike
 from fasmtfl.io.recipe import WIDEST_SMOOTHING, Grid, Recipe
@@ -117,7 +117,11 @@ def read_images(
 ) -> Singles:
     """A row of the grid's voxels per image, then `spare` columns for the caller to fill."""
     n_voxels = int(grid.mask.sum())
-    _require_memory(len(paths), n_voxels)
+    require_memory(
+        8 * len(paths) * n_voxels,  # a fit needs room for one more copy
+        f"Fitting {len(paths):,} images of {n_voxels:,} voxels",
+        f"Use larger voxels, with {option('voxel_size')} or a coarser mask.",
+    )
     X = np.empty((len(paths), n_voxels + spare), dtype=np.float32)
     checked_grids = set()
 
@@ -147,19 +151,6 @@ def _require_cover(volume: Volume, grid: Grid) -> None:
         )
 
 
-def _require_memory(n_images: int, n_voxels: int) -> None:
-    needed = 4 * n_images * n_voxels
-    # Windows has no sysconf, and refuses an allocation that it cannot back.
-    if (
-        hasattr(os, "sysconf")
-        and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2
-    ):
-        raise ValueError(
-            f"{n_images} images of {n_voxels:,} voxels take {needed / 2**30:.1f} GiB, over half of "
-            f"this machine's memory. Use larger voxels, with {option('voxel_size')} or a mask."
-        )
-
-
 def _for_each(task: Callable[[int], None], n_rows: int, n_jobs: int | None, label: str) -> None:
     # Always threads, even with a cluster at hand: the files are here, and tasks share one array.
     with parallel_config(backend="threading"):
@@ -168,8 +159,6 @@ def _for_each(task: Callable[[int], None], n_rows: int, n_jobs: int | None, labe
 
 def neighbour_graph(grid: Grid, spare: int) -> csr_array:
     """The graph of neighbouring voxels, with `spare` further columns that have no edges."""
-    from fasmtfl.graph import spatial_graph
-
     graph = spatial_graph(grid.mask)
     graph.resize(graph.shape[0] + spare, graph.shape[1] + spare)
     return graph

@@ -1,6 +1,5 @@
 """Joining tables by subject and visit into the rows of a cohort."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from fasmtfl.base import Floats, Indices
 from fasmtfl.io.keys import Labels, Source
 from fasmtfl.io.messages import Notes, listing, option
+from fasmtfl.io.mismatch import require_match
 from fasmtfl.io.names import column_key
 from fasmtfl.io.tables import Table
 from fasmtfl.io.values import NumberReader
@@ -87,11 +87,17 @@ class Roster:
 
     def account_for_tables(self, in_use: set[str]) -> None:
         """Say whom each table loses in the join, and stop where its ids cannot be meant so."""
+        for link in self._features:
+            if others := [other for other in self._features if other is not link]:
+                self._check_features(link, others)
         for link in self._links:
             source = link.source
             is_features = any(link is other for other in self._features)
             if is_features or source.is_filter or not in_use.isdisjoint(source.table.columns):
-                self._check_ids(link, is_features)
+                if not is_features:
+                    require_match(
+                        source, len(link.rows) > 0, self._name, self.ids, self.subjects, self.visits
+                    )
                 lost = np.setdiff1d(np.arange(len(source.ids)), link.rows)
                 text = f"left out {{}} with no match in {self._name}"
                 noun = "row" if source.visits is not None else "subject"
@@ -101,32 +107,17 @@ class Roster:
                 reason = f"not among the chosen rows of {link.source.table.name}"
                 self.keep(np.isin(np.arange(len(self)), link.places), reason)
 
-    def _check_ids(self, link: _Link, is_features: bool) -> None:
-        source, name = link.source, link.source.table.name
-        ours, theirs = set(self.subjects), set(source.subjects)
-        loose = {_loose_key(subject): subject for subject in sorted(ours - theirs)}
-        near = [(s, loose[_loose_key(s)]) for s in sorted(theirs - ours) if _loose_key(s) in loose]
-        if len(near) > 2 or (near and not len(link.rows)):
-            raise ValueError(
-                f"{name} and {self._name} spell {len(near)} ids differently, such as "
-                f"{near[0][0]!r} and {near[0][1]!r}. Ids are text, so zeros and punctuation "
-                "count: write them the same way in both."
+    def _check_features(self, link: _Link, others: list[_Link]) -> None:
+        # Tables with the same columns are stacked, and need share nobody.
+        own = link.source.table.columns.keys()
+        beside = [o for o in others if 2 * len(own & o.source.table.columns.keys()) <= len(own) + 1]
+        if beside and len(places := np.unique(np.concatenate([o.places for o in beside]))):
+            name = listing((other.source.table.name for other in beside), 2)
+            visits = None if self.visits is None else self.visits[places]
+            matched = bool(np.isin(link.places, places).any())
+            require_match(
+                link.source, matched, name, self.ids[places], self.subjects[places], visits
             )
-        if len(link.rows) or (is_features and ours >= theirs):
-            return
-        if ours & theirs and source.visits is not None and self.visits is not None:
-            raise ValueError(
-                f"{name} and {self._name} share subjects but no visit: one has "
-                f"{listing(pd.unique(source.visits))} and the other "
-                f"{listing(pd.unique(self.visits))}. Name the column with {option('visit')}, "
-                "or give 'none' to join by id alone."
-            )
-        column = source.table.names[source.key_columns[0]]
-        raise ValueError(
-            f"{name} and {self._name} have no id in common: its column {column!r} has "
-            f"{listing(source.ids, 3)}, against {listing(self.ids, 3)}. "
-            f"If that is the wrong column, name the right one with {option('id')}."
-        )
 
     def keep(self, rows: NDArray[np.bool_], reason: str) -> None:
         """Leave out the other rows, with a note that gives the reason."""
@@ -297,11 +288,6 @@ def _row_keys(source: Source) -> pd.DataFrame:
 def _copied_rows(source: Source) -> NDArray[np.bool_]:
     hashes = pd.util.hash_pandas_object(source.table.cells, index=False)
     return hashes.duplicated().to_numpy()
-
-
-def _loose_key(subject: str) -> str:
-    """An id without what spreadsheets and people change: leading zeros, ".0" and punctuation."""
-    return "/".join(re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", re.sub(r"[.,]0$", "", subject)))
 
 
 def _differ(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:

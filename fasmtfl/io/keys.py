@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ _LONGITUDINAL = re.compile(r"(.+)\.long\.(.+)")
 # ADNI scans and screens a subject some weeks before the baseline visit.
 _ADNI_BASELINE = ("bl", "m0", "m00")
 _ADNI_SCREENING = ("sc", "scmri")
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max|count):?")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median):?")
+_SPREAD = re.compile(r"(sd|std|stdev|min|max|count|n):?")  # also people's names and initials
 
 
 @dataclass(frozen=True)
@@ -108,14 +110,18 @@ def _find_id(table: Table, id: str | None, reserved: Collection[str]) -> int:
     key, cells = column_key(table.names[first]), [cell for cell in table.text(first) if cell]
     if key == "id" or SUBJECT_COLUMN.fullmatch(key) or FREESURFER_CORNER.fullmatch(key):
         return first
-    if len(set(cells)) == len(cells) and holds_text(cells) and key not in reserved:
+    distinct = len(set(cells)) == len(cells)
+    if distinct and holds_text(cells) and key not in reserved:
         return first
     for other, positions in table.columns.items():
         is_id = SUBJECT_COLUMN.fullmatch(other) or FREESURFER_CORNER.fullmatch(other)
-        if (is_id or other == "id") and other not in reserved:
+        # Given as the groups, a subject's column leaves the first to name each scan.
+        if (is_id or other == "id") and not (
+            other in reserved and distinct and key not in reserved
+        ):
             return positions[0]
     measured = sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell)) for cell in cells)
-    if measured > len(cells) / 2 or key in reserved:
+    if measured > len(cells) / 2 or key in VISIT_COLUMNS or key in reserved:
         raise ValueError(
             f"{table.name} has no id column: its first, {table.names[first]!r}, holds values. "
             f"Add one, or name it with {option('id')}."
@@ -147,6 +153,13 @@ def visit_key(label: str, column: str = "") -> str:
     return "bl" if is_adni and key in _ADNI_BASELINE + _ADNI_SCREENING else key
 
 
+def _summary_rows(subjects: Labels) -> list[int]:
+    """The rows at the end that start with a total or a mean."""
+    rows = np.flatnonzero(subjects != "")[::-1].tolist()
+    last = takewhile(lambda row: any(p.fullmatch(subjects[row]) for p in (_SUMMARY, _SPREAD)), rows)
+    return list(dropwhile(lambda row: not _SUMMARY.fullmatch(subjects[row]), list(last)[::-1]))
+
+
 def _real_rows(source: Source, notes: Notes) -> Source:
     """Drop empty rows, rows that belong to nobody, and totals below the table."""
     table, keep = source.table, source.subjects != ""
@@ -155,11 +168,7 @@ def _real_rows(source: Source, notes: Notes) -> Source:
         raise ValueError(f"{table.name}: the id column {column!r} is empty.")
     nameless = table.cells[~keep].dropna(how="all").index if not keep.all() else []
     notes.add(table.name, "subjects", "left out {} without an id", _rows(nameless), "row")
-    summaries = []
-    for row in np.flatnonzero(keep)[::-1]:
-        if not _SUMMARY.fullmatch(source.subjects[row]):
-            break
-        summaries.append(row)
+    summaries = _summary_rows(source.subjects)
     keep[summaries] = False
     notes.add(table.name, "subjects", "left out {}", source.ids[summaries], "summary row")
     if source.visits is not None:

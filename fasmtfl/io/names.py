@@ -32,7 +32,9 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 _SITE = r"site(id)? scanner[a-z]* cent(er|re) hospital cohort study batch vendor manufacturer"
 _STATUS = r"sex (pt)?gender s?dx diagnosis group race ptraccat ptethcat ethnicity handedness"
-CATEGORY = _words(f"{_SITE} {_STATUS} phase colprot origprot")
+_LABEL = r"((scan|mri|imaging|study|acquisition)_?)?({})(_?(id|code|no|num|number|bl))?"
+SITE = re.compile(_LABEL.format("|".join(_SITE.split())))
+STATUS = re.compile(_LABEL.format("|".join(_STATUS.split())))
 BOOKKEEPING = _words(
     rf"""{_SITE} u?id rid ptid eid (subj|subject|image|loni|scan|series|fam|family)[su]?id mrn
     participant subject patient family twin zygosity ^index$ ^row$ unnamed visit viscode session
@@ -85,6 +87,7 @@ def subject_key(label: str) -> str:
 
 def level_key(label: str) -> str:
     """The same for every spelling of one category or visit: 1, 01 and 1.0; M and m."""
-    text = fold(label)
+    text = " ".join(fold(label).split())
+    text = re.sub(r"(?<=\w)\.$", "", text)
     whole = re.fullmatch(r"0*(\d+?)([.,]0*)?", text)
     return whole[1] if whole else text

@@ -71,13 +71,13 @@ class Resampler:
             flipped = np.flip(values, tuple(np.flatnonzero(self._steps < 0)))
             return flipped.astype(np.float32, copy=False).transpose(np.argsort(self._axes))
         along_x, along_y, along_z = self._weights(smooth)
-        slices = values.T  # files hold x fastest, so these are contiguous
-        used = np.flatnonzero(slices.reshape(len(slices), -1).any(axis=1))
-        block = (slices if len(used) == len(slices) else slices[used]).astype(
-            np.float32, copy=False
-        )
-        block = along_y @ (block @ along_x.T)
-        new = np.tensordot(along_z[:, used], block, axes=1).T
+        slices = np.ascontiguousarray(values.T)  # files hold x fastest, so these are contiguous
+        # A lesion map is zero nearly everywhere, and a maximum of bytes finds where fastest.
+        z = _extent(slices.view(np.uint8).reshape(len(slices), -1).max(axis=1))
+        y = _extent(slices[z].view(np.uint8).max(axis=0).max(axis=1))
+        block = slices[z, y].astype(np.float32, copy=False)
+        block = along_y[:, y] @ (block @ along_x.T)
+        new = np.tensordot(along_z[:, z], block, axes=1).T
         return new.transpose(np.argsort(self._axes))
 
     def _weights(self, smooth: float) -> list[Singles]:
@@ -104,6 +104,12 @@ class Resampler:
             return samples.reshape(blocks.ravel()).mean(axis=(1, 3, 5))
 
         return average(values), average(np.ones_like(values))
+
+
+def _extent(marks: NDArray[Any]) -> slice:
+    """From the first mark that is not zero to the last."""
+    used = np.flatnonzero(marks)
+    return slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
 
 
 @lru_cache(maxsize=64)

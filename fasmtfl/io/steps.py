@@ -67,7 +67,7 @@ def read_scores(roster: Roster, targets: list[str], reader: NumberReader) -> pd.
     roster.keep(roster.listed_by(keys_of(targets)), f"with no row in {listing(files)}")
     Y = roster.numbers(targets, reader)
     require_values(dict(zip(targets, Y.T, strict=True)))
-    scored = ~np.isnan(Y).all(axis=1)
+    scored = np.asarray(~np.isnan(Y).all(axis=1))
     roster.keep(scored, "without any of the scores")
     return pd.DataFrame(Y[scored], roster.numbering, targets)
 

@@ -48,6 +48,10 @@ class Table:
         """Which columns hold nothing but numbers and empty cells."""
         return np.array([dtype.kind in "biuf" for dtype in self.cells.dtypes])
 
+    def values(self, position: int) -> NDArray[Any]:
+        """A column as pandas parsed it."""
+        return self.cells[position].to_numpy()
+
     def text(self, position: int) -> NDArray[np.object_]:
         """A column as text; an empty cell is ""."""
         column = self.cells.iloc[:, position]
