@@ -147,6 +147,13 @@ def test_a_users_regressors_get_missing_scores_names_and_grouped_inner_folds():
     assert seen == [set()] * (3 * 3 * 2)
 
 
+def test_a_given_grid_reaches_fas_and_leaves_mtfl_plain(cohort):
+    grid = {"lambda1s": [7], "lambda2s": [3], "ridges": [2]}
+    chosen = evaluate(cohort.X, cohort.Y, models=["fas", "mtfl"], fas_params=grid, **QUICK).chosen
+    rows = chosen[["lambda1", "lambda2", "ridge"]].drop_duplicates()
+    assert rows.to_numpy().tolist() == [[7, 3, 2], [7, 0, 0]]
+
+
 def test_constant_scores_are_predicted_by_their_mean_and_named(cohort):
     Y = cohort.Y.assign(flat=0.1, rare=np.r_[np.zeros(89), 1])
     result = evaluate(cohort.X, Y, **QUICK)
@@ -206,6 +213,8 @@ def test_a_fit_that_does_not_converge_is_reported(cohort):
         (lambda X, Y: {"Y": Y[["MMSE", "MMSE"]]}, "'MMSE'"),
         (lambda X, Y: {"groups": np.arange(90) % 3}, "only 3 groups"),
         (lambda X, Y: {"models": ["fast"]}, "one of 'fas'"),
+        (lambda X, Y: {"fas_params": {"cv": 3}}, "key of fas_params"),
+        (lambda X, Y: {"fas_params": {"penalty": "l0"}}, "penalty must be"),
         (lambda X, Y: {"models": []}, "models is empty"),
         (lambda X, Y: {"covariates": ["age"]}, "'age' is not one of"),
         (lambda X, Y: {"cv": KFold(3), "repeats": 2}, "number of folds"),

@@ -20,17 +20,17 @@ def test_planted_features_are_stable_with_their_signs(model):
     assert signs.to_numpy().tolist() == [[1, -1], [1, 1], [-1, 1]]
     assert table.weight_y1[0] < 0 < table.weight_y0[0]
     assert result.mean_selected == pytest.approx(result.settings["n_selected"], rel=0.3)
-    assert result.false_bound == pytest.approx(result.mean_selected**2 / (0.2 * 59))
+    assert result.false_bound == pytest.approx(result.mean_selected**2 / (0.5 * 59))
 
 
 def test_halves_are_complementary_and_keep_subjects_whole(monkeypatch):
     cohort, halves = make_cohort(40, 30, 2, visits=3), []
     training = StudyData.training
     monkeypatch.setattr(
-        StudyData, "training", lambda data, rows: halves.append(rows) or training(data, rows)
+        StudyData, "training", lambda data, rows=None: halves.append(rows) or training(data, rows)
     )
     stability_selection(cohort.X, cohort.Y, n_subsamples=4)
-    assert all((cohort.X.index[rows].value_counts() == 3).all() for rows in halves)
+    assert all((cohort.X.index[rows].value_counts() == 3).all() for rows in halves[1:])
     assert sorted(np.r_[halves[-1], halves[-2]]) == list(range(120))
 
 

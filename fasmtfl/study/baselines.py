@@ -1,9 +1,12 @@
 """The first paper's single-score lasso, and the model that uses no brain measure."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from fasmtfl.base import Floats, ScoreRegressor
 from fasmtfl.fas.estimators import FASMTFLCV
@@ -23,6 +26,7 @@ def covariate_design(Z: ArrayLike) -> Floats:
 class _LinearModel(ScoreRegressor):
     coef_: Floats
     intercept_: Floats
+    converged_: bool
 
     def predict(self, X: ArrayLike) -> Floats:
         """The predicted scores: (rows, scores), or (rows,) after a fit on a 1-D y."""
@@ -82,11 +86,29 @@ class SeparateLassoCV(_LinearModel):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Tune and fit each score on its observed rows. No fold splits one of the `groups`."""
-        data = self._check_training(X, y, groups=groups)
-        lasso = FASMTFLCV(lambda2s=[0], ridges=[0], **self.get_params())
-        lasso.set_params(covariates=data.covariates)
-        fits = list(lasso.fit_each(data.X, list(data.Y.T), groups))
-        for name in ("coef_", "standardized_coef_", "intercept_", "lambda1_"):
-            setattr(self, name, self._like_y(np.array([getattr(fit, name) for fit in fits]), 0))
-        self.converged_ = all(fit.converged_ for fit in fits)
-        return self
+        return next(self._fit_models([self], X, [y], groups))
+
+    def fit_each(
+        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
+    ) -> Iterator[Self]:
+        """Yield a fitted clone for each y, sharing what depends on X alone."""
+        ys = list(ys)
+        return self._fit_models([clone(self) for _ in ys], X, ys, groups)
+
+    def _fit_models(
+        self, models: list[Self], X: ArrayLike, ys: list[ArrayLike], groups: ArrayLike | None
+    ) -> Iterator[Self]:
+        checked = [
+            model._check_training(X, y, groups=groups, check_finite=False)
+            for model, y in zip(models, ys, strict=True)
+        ]
+        lasso = FASMTFLCV(lambda2s=[0], ridges=[0], **self.get_params(deep=False))
+        lasso.set_params(covariates=checked[0].covariates)
+        lassos = lasso.fit_each(checked[0].X, (y for data in checked for y in data.Y.T), groups)
+        for model in models:
+            fits = list(islice(lassos, model.n_scores_))
+            for name in ("coef_", "standardized_coef_", "intercept_", "lambda1_"):
+                values = np.array([getattr(fit, name) for fit in fits])
+                setattr(model, name, model._like_y(values, 0))
+            model.converged_ = all(fit.converged_ for fit in fits)
+            yield model

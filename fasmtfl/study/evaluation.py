@@ -14,12 +14,13 @@ from fasmtfl.base import Floats, check_count
 from fasmtfl.folds import Fold
 from fasmtfl.metrics import count_observed, spread
 from fasmtfl.parallel import checkpoint, run_tasks
-from fasmtfl.study.data import StudyData, check_seed, check_study, outer_folds
+from fasmtfl.study.data import StudyData, check_study, outer_folds
 from fasmtfl.study.models import (
     DEFAULT_MODELS,
     MODELS,
     Options,
     check_models,
+    check_options,
     fit_model,
     has_converged,
     predict_scores,
@@ -57,6 +58,7 @@ def evaluate(
     covariates: Any = None,
     graph: Any = "correlation",
     standardize: bool = True,
+    fas_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> Evaluation:
@@ -78,6 +80,8 @@ def evaluate(
     covariates : columns of X, by name or index, that every named model fits without a penalty.
     graph : "correlation", "partial" or a sparse adjacency matrix over the columns of X.
     standardize : whether to scale the features; False suits voxels.
+    fas_params : parameters of `FASMTFLCV` for "fas" and the blend, such as `penalty`, `threshold`
+        or a grid. "mtfl" takes those that concern neither the graph nor the ridge.
     n_jobs : how many fits run at once. It does not change the results.
     random_state : the seed of the folds.
 
@@ -87,9 +91,8 @@ def evaluate(
     """
     chosen_models = check_models(models)
     data = check_study(X, Y, groups, covariates)
-    seed = check_seed(random_state)
-    options = Options(graph, standardize, check_count("inner_cv", inner_cv, 2), seed)
-    folds = _repeated_folds(data, cv, repeats, seed)
+    options = check_options(graph, standardize, fas_params, inner_cv, random_state)
+    folds = _repeated_folds(data, cv, repeats, options.seed)
     # The slowest models go first, so that the last tasks are short and the threads end together.
     order = sorted(chosen_models, key=lambda label: -_cost(chosen_models[label]))
     tasks = [(label, number) for label in order for number in range(len(folds))]
@@ -257,5 +260,6 @@ def _settings(
         "test_to_train": float(np.mean([len(test) / len(train) for train, test in folds])),
         "graph": options.graph if isinstance(options.graph, str) else "given",
         "standardize": bool(options.standardize),
+        "fas_params": {k: np.asarray(v).tolist() for k, v in options.fas_params.items()},
         "random_state": options.seed,
     }

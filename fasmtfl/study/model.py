@@ -1,5 +1,6 @@
 """One model fitted to a whole cohort: predictions, their intervals, and its biomarkers."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -22,7 +23,6 @@ from fasmtfl.study.biomarkers import (
 )
 from fasmtfl.study.data import (
     StudyData,
-    check_seed,
     check_study,
     column_means,
     fill_gaps,
@@ -32,6 +32,7 @@ from fasmtfl.study.intervals import LEVELS, check_level, half_widths, widths_at
 from fasmtfl.study.models import (
     MODELS,
     Options,
+    check_options,
     fit_estimator,
     fit_model,
     make_model,
@@ -48,6 +49,7 @@ class StudyModel(ScoreRegressor):
     covariates : columns of X, by name or index, that are fitted without a penalty.
     graph : "correlation", "partial" or a sparse adjacency matrix over the columns of X.
     standardize : whether to scale the features; False suits voxels.
+    fas_params : parameters of `FASMTFLCV`, as for `evaluate`.
     cv : the number of folds that tune the model and give its out-of-fold residuals.
     level : the default coverage of `predict_interval`. None fits no intervals.
     n_jobs : how many folds run at once. It does not change the results.
@@ -69,6 +71,7 @@ class StudyModel(ScoreRegressor):
         covariates: Any = None,
         graph: Any = "correlation",
         standardize: bool = True,
+        fas_params: Mapping[str, Any] | None = None,
         cv: int = 5,
         level: float | None = 0.9,
         n_jobs: int | None = None,
@@ -78,6 +81,7 @@ class StudyModel(ScoreRegressor):
         self.covariates = covariates
         self.graph = graph
         self.standardize = standardize
+        self.fas_params = fas_params
         self.cv = cv
         self.level = level
         self.n_jobs = n_jobs
@@ -89,8 +93,10 @@ class StudyModel(ScoreRegressor):
         levels = np.empty(0) if self.level is None else np.union1d(LEVELS, check_level(self.level))
         checked = self._check_training(X, y, groups=groups, check_finite=False)
         data = check_study(X, y, groups, checked.covariates)
-        cv, seed = check_count("cv", self.cv, 2), check_seed(self.random_state)
-        options = Options(self.graph, self.standardize, cv, seed, self.n_jobs)
+        cv = check_count("cv", self.cv, 2)
+        options = check_options(
+            self.graph, self.standardize, self.fas_params, cv, self.random_state, self.n_jobs
+        )
         training = data.training()
         estimator = make_model(self.model, training, options)
         with single_threaded_blas:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fasmtfl.base import Features, Floats, check_choice
+from fasmtfl.base import Features, Floats, check_choice, check_count
 from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.rvm.ensemble import JointRVMEnsemble
 from fasmtfl.rvm.estimators import JointRVM
 from fasmtfl.rvm.kernel_ridge import KernelRidgeCV
 from fasmtfl.study.baselines import CovariateRegression, SeparateLassoCV
 from fasmtfl.study.custom import CustomModel
-from fasmtfl.study.data import StudyData
+from fasmtfl.study.data import StudyData, check_seed
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,6 @@ class Model:
     description: str
     estimator: type
     arguments: dict[str, Any] = field(default_factory=dict)
-    independent: bool = False  # whether each score is fitted without regard to the others
     cost: float = 1  # rough relative time, to start long tasks first
 
 
@@ -33,8 +32,8 @@ MODELS = {
     "mtfl": Model(
         "multi-task feature learning", FASMTFLCV, {"lambda2s": [0], "ridges": [0]}, cost=2
     ),
-    "lasso": Model("a lasso for each score", SeparateLassoCV, independent=True, cost=3),
-    "ridge": Model("ridge regression for each score", KernelRidgeCV, independent=True, cost=2),
+    "lasso": Model("a lasso for each score", SeparateLassoCV, cost=3),
+    "ridge": Model("ridge regression for each score", KernelRidgeCV, cost=2),
     "covariates": Model("the covariates alone, or the mean", CovariateRegression, cost=0),
     "rvm": Model("joint RVM ensemble with feature elimination", JointRVMEnsemble, cost=10),
     "rvm_separate": Model(
@@ -45,11 +44,11 @@ MODELS = {
     ),
     "rvm_pca": Model("joint RVM on 30 principal components", JointRVM, {"n_components": 30}),
     "rvm_all": Model("joint RVM on all features", JointRVM),
-    "kernel_ridge": Model(
-        "RBF kernel ridge regression", KernelRidgeCV, {"kernel": "rbf"}, independent=True, cost=4
-    ),
+    "kernel_ridge": Model("RBF kernel ridge regression", KernelRidgeCV, {"kernel": "rbf"}, cost=4),
 }
 DEFAULT_MODELS = ("fas", "mtfl", "lasso", "ridge", "covariates")
+GRAPH_PARAMS = ("penalty", "threshold", "weighted")
+_FAS_PARAMS = ("lambda1s", "lambda2s", "ridges", "eps", "max_iter", *GRAPH_PARAMS)
 _TUNED = ("lambda1", "lambda2", "ridge", "alpha", "gamma", "n_selected")
 
 
@@ -59,9 +58,34 @@ class Options:
 
     graph: Any
     standardize: bool
-    inner_cv: Any
+    fas_params: dict[str, Any]
+    inner_cv: int
     seed: int
-    n_jobs: int | None = None
+    n_jobs: int | None
+
+
+def check_options(
+    graph: Any,
+    standardize: bool,
+    fas_params: Any,
+    inner_cv: int,
+    random_state: Any,
+    n_jobs: int | None = None,
+) -> Options:
+    """Check what the analyses share. `n_jobs` is for the work inside one fit."""
+    inner_cv, seed = check_count("inner_cv", inner_cv, 2), check_seed(random_state)
+    return Options(graph, standardize, check_fas_params(fas_params), inner_cv, seed, n_jobs)
+
+
+def check_fas_params(fas_params: Any) -> dict[str, Any]:
+    """The parameters of `FASMTFLCV` that an analysis does not set itself."""
+    if fas_params is None:
+        return {}
+    if not isinstance(fas_params, Mapping):
+        raise ValueError(f"fas_params must be a dict, got {fas_params!r}.")
+    for name in fas_params:
+        check_choice("Each key of fas_params", name, _FAS_PARAMS)
+    return dict(fas_params)
 
 
 def check_model(model: Any) -> Any:
@@ -97,7 +121,10 @@ def make_model(model: Any, data: StudyData, options: Options) -> Any:
         "cv": data.folds(options.inner_cv, options.seed) if "cv" in accepted else None,
         "n_jobs": options.n_jobs,
     }
-    return entry.estimator(**entry.arguments, **{k: v for k, v in shared.items() if k in accepted})
+    if "lambda1s" in accepted:
+        shared |= options.fas_params
+    arguments = {name: value for name, value in shared.items() if name in accepted}
+    return entry.estimator(**arguments | entry.arguments)
 
 
 def fit_estimator(estimator: Any, data: StudyData) -> Any:

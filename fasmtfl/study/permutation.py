@@ -1,6 +1,6 @@
 """Whether the features predict the scores better than chance, beyond the covariates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,12 +15,12 @@ from fasmtfl.metrics import count_observed, spread
 from fasmtfl.parallel import checkpoint, run_tasks
 from fasmtfl.rvm.scores import Scores
 from fasmtfl.study.baselines import covariate_design
-from fasmtfl.study.data import StudyData, check_seed, check_study, outer_folds
+from fasmtfl.study.data import StudyData, check_study, outer_folds
 from fasmtfl.study.exchange import Exchange, find_exchange
 from fasmtfl.study.models import (
-    MODELS,
     Options,
     check_model,
+    check_options,
     fit_estimator,
     make_model,
     predict_scores,
@@ -87,6 +87,7 @@ def permutation_test(
     covariates: Any = None,
     graph: Any = "correlation",
     standardize: bool = True,
+    fas_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> PermutationTest:
@@ -100,8 +101,8 @@ def permutation_test(
     model : a name from `fasmtfl.study.models.MODELS`, or a scikit-learn regressor.
     n_permutations : the smallest possible p-value is 1 / (n_permutations + 1).
     blocks : a label per row, such as the site. Scores move only within a block.
-    X, Y, cv, inner_cv, groups, covariates, graph, standardize, n_jobs, random_state : as for
-        `evaluate`.
+    X, Y, cv, inner_cv, groups, covariates, graph, standardize, fas_params, n_jobs, random_state :
+        as for `evaluate`.
 
     Returns
     -------
@@ -112,8 +113,8 @@ def permutation_test(
         raise ValueError(f"n_permutations can be at most {_MAX_PERMUTATIONS:,}.")
     check_same_rows(X=X, Y=Y, blocks=blocks)
     data = check_study(X, Y, groups, covariates)
-    seed = check_seed(random_state)
-    options = Options(graph, standardize, check_count("inner_cv", inner_cv, 2), seed)
+    options = check_options(graph, standardize, fas_params, inner_cv, random_state)
+    seed = options.seed
     folds = outer_folds(data, cv, seed)
     null = _make_null(data, blocks, seed)
     numbers = range(n_permutations + 1)
@@ -175,10 +176,7 @@ def _predict_each(
 ) -> Iterator[Floats]:
     """Predictions of the model as tuned on each of `Ys`, sharing what work the model allows."""
     estimator = make_model(model, data, options)
-    if isinstance(model, str) and MODELS[model].independent:
-        fit = fit_estimator(estimator, replace(data, Y=np.hstack(Ys)))
-        yield from np.hsplit(predict_scores(fit, test_X), len(Ys))
-    elif hasattr(estimator, "fit_each"):
+    if hasattr(estimator, "fit_each"):
         for fit in estimator.fit_each(data.X, Ys, data.groups):
             yield predict_scores(fit, test_X)
     else:

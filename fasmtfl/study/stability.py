@@ -1,6 +1,6 @@
 """How often each feature is selected when half of the subjects are left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,12 +12,16 @@ from sklearn.base import clone
 
 from fasmtfl.base import Floats, Indices, check_choice, check_count, check_number
 from fasmtfl.fas.estimators import FASMTFL
-from fasmtfl.parallel import run_tasks
+from fasmtfl.fas.grid import fusion_lambda2
+from fasmtfl.parallel import run_tasks, single_threaded_blas
 from fasmtfl.study.biomarkers import rank_features, score_columns
 from fasmtfl.study.data import StudyData, check_seed, check_study
+from fasmtfl.study.models import GRAPH_PARAMS, check_fas_params
 
 _MAX_SUBSAMPLES = 100_000
 _FEWEST_UNITS = 6
+# Stronger fusion makes a feature with many neighbours too costly for a sparse model to select.
+_FUSION = 0.03
 _PILOTS = 4
 _SEARCH_STEPS = 12
 _STEP_DOWN = 0.7
@@ -61,11 +65,12 @@ def stability_selection(
     model: str = "fas",
     n_subsamples: int = 100,
     n_selected: int | None = None,
-    threshold: float = 0.6,
+    threshold: float = 0.75,
     groups: ArrayLike | None = None,
     covariates: Any = None,
     graph: Any = "correlation",
     standardize: bool = True,
+    fas_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> Stability:
@@ -76,10 +81,11 @@ def stability_selection(
 
     Parameters
     ----------
-    model : "fas" (FAS-MTFL with its default fusion) or "mtfl" (no graph).
+    model : "fas" (FAS-MTFL with weak fusion) or "mtfl" (no graph).
     n_subsamples : the number of halves.
     n_selected : by default the square root of 0.8 times the number of features.
     threshold : the frequency, above 0.5, from which a feature counts as stable.
+    fas_params : as for `evaluate`, but only `penalty`, `threshold` and `weighted` have an effect.
     X, Y, groups, covariates, graph, standardize, n_jobs, random_state : as for `evaluate`.
 
     Returns
@@ -95,13 +101,10 @@ def stability_selection(
     seed = check_seed(random_state)
     n_features = len(data.features) - len(data.covariates)
     target = _target(data, n_features, n_selected)
-    estimator = FASMTFL(
-        lambda2=None if model == "fas" else 0,
-        graph=graph,
-        covariates=data.covariates,
-        standardize=standardize,
-    )
-    fit = partial(_fit_half, data, estimator, seed)
+    given = {name: v for name, v in check_fas_params(fas_params).items() if name in GRAPH_PARAMS}
+    estimator = FASMTFL(graph=graph, covariates=data.covariates, standardize=standardize, **given)
+    ratio = _fusion_ratio(estimator, data) if model == "fas" else 0
+    fit = partial(_fit_half, data, estimator, ratio, seed)
     penalty = _calibrate(fit, target, n_jobs)
     tasks = [(number, penalty) for number in range(n_subsamples)]
     halves = run_tasks(fit, tasks, n_jobs=n_jobs, progress="Subsamples")
@@ -143,7 +146,17 @@ def _target(data: StudyData, n_features: int, n_selected: int | None) -> int:
     return int(n_selected)
 
 
-def _fit_half(data: StudyData, estimator: FASMTFL, seed: int, task: tuple[int, float]) -> _Half:
+def _fusion_ratio(estimator: FASMTFL, data: StudyData) -> float:
+    """The lambda2 / lambda1 of weak fusion, which depends on the features alone."""
+    whole = data.training()
+    with single_threaded_blas:
+        design, _ = clone(estimator).design(whole.X, whole.Y, None)
+        return fusion_lambda2(_FUSION, 1, design.operator())
+
+
+def _fit_half(
+    data: StudyData, estimator: FASMTFL, ratio: float, seed: int, task: tuple[int, float]
+) -> _Half:
     number, penalty = task
     pair, side = divmod(number, 2)
     order = np.random.default_rng([seed, pair]).permutation(data.units.max() + 1)
@@ -152,9 +165,9 @@ def _fit_half(data: StudyData, estimator: FASMTFL, seed: int, task: tuple[int, f
     weights = np.zeros((len(data.scores), len(data.features)))
     largest = 0.0
     if scored.any():
-        fit = clone(estimator).set_params(lambda1=penalty * len(half.Y))
-        if penalty == _SELECTS_NOTHING:
-            fit.set_params(lambda2=0)  # spares building the graph
+        lambda1 = penalty * len(half.Y)
+        lambda2 = 0 if penalty == _SELECTS_NOTHING else ratio * lambda1
+        fit = clone(estimator).set_params(lambda1=lambda1, lambda2=lambda2)
         fit.fit(half.X, half.Y[:, scored])
         weights[scored], largest = fit.standardized_coef_, fit.lambda_max_ / len(half.Y)
     weights[:, data.covariates] = 0
