@@ -1,0 +1,171 @@
+"""What each subcommand reads, calls and writes."""
+
+import os
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from fasmtfl.analysis import analyze, fit_cohort, fit_warnings, predict_cohort, recipe_of
+from fasmtfl.cli import summary
+from fasmtfl.cli.terminal import complain, say
+from fasmtfl.datasets import SimulatedCohort, make_cohort
+from fasmtfl.io.cohort import Cohort, load_cohort, load_new_subjects
+from fasmtfl.io.model_file import load_model, save_model
+from fasmtfl.io.output import check_destination, write_csv
+from fasmtfl.report.atlas import Atlas, load_atlas
+from fasmtfl.report.folder import RESULT_FILES, write_results
+from fasmtfl.study.cluster import dask_cluster
+
+_READING = ("id", "visit", "where", "missing", "images")
+_TRAINING = ("targets", "covariates", "categorical", "groups", "blocks", "include", "exclude")
+_IMAGES = ("mask", "voxel_size", "smooth", "icv")
+_FAS = ("penalty", "threshold", "weighted", "lambda1s", "lambda2s", "ridges")
+
+Caught = list[warnings.WarningMessage]
+
+
+def run(args: Namespace) -> None:
+    """Run the subcommand, and then show each of its warnings once."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        commands = {"demo": _demo, "evaluate": _evaluate, "fit": _fit, "predict": _predict}
+        found = commands[args.command](args, caught)
+    for sentence in dict.fromkeys([*found, *_sentences(caught)]):
+        complain(f"warning: {sentence}")
+
+
+def _demo(args: Namespace, caught: Caught) -> list[str]:
+    if args.out is None:
+        names = (f"fasmtfl-demo-{n}" if n > 1 else "fasmtfl-demo" for n in count(1))
+        args.out = next(name for name in names if not os.path.lexists(name))
+    atlas = _prepare_results(args)
+    with _cluster(args) as n_jobs:
+        cohort = make_cohort()
+        summary.print_simulated(cohort)
+        return _analyze(cohort, atlas, args, n_jobs, caught)
+
+
+def _evaluate(args: Namespace, caught: Caught) -> list[str]:
+    if args.blocks and not args.permutations:
+        raise ValueError("--blocks restricts permutations, so it needs --permutations.")
+    atlas = _prepare_results(args)
+    with _cluster(args) as n_jobs:
+        return _analyze(_read_cohort(args), atlas, args, n_jobs, caught)
+
+
+def _prepare_results(args: Namespace) -> Atlas | None:
+    _check_out(args)
+    if args.atlas_names and not args.atlas:
+        raise ValueError("--atlas-names names the labels of an image, so it needs --atlas.")
+    return load_atlas(args.atlas, args.atlas_names) if args.atlas else None
+
+
+def _analyze(
+    cohort: Cohort | SimulatedCohort,
+    atlas: Atlas | None,
+    args: Namespace,
+    n_jobs: int | None,
+    caught: Caught,
+) -> list[str]:
+    if atlas:
+        atlas.locate(cohort.X.columns)  # a wrong atlas is refused before the work, not after
+    analysis = analyze(
+        cohort,
+        models=args.models,
+        cv=args.folds,
+        repeats=args.repeats,
+        reference=args.reference,
+        n_subsamples=args.stability,
+        n_permutations=args.permutations,
+        **_fitting(args, n_jobs),
+    )
+    analysis = replace(analysis, warnings=[*analysis.warnings, *_sentences(caught)])
+    files = write_results(
+        analysis, args.out, atlas=atlas, title=args.title, overwrite=args.overwrite
+    )
+    summary.print_analysis(analysis)
+    summary.print_files(args.out, files)
+    return analysis.warnings
+
+
+def _fit(args: Namespace, caught: Caught) -> list[str]:
+    _check_out(args)
+    with _cluster(args) as n_jobs:
+        cohort = _read_cohort(args)
+        model = fit_cohort(cohort, args.model, **_fitting(args, n_jobs))
+    save_model(model, args.out, recipe=cohort.recipe, overwrite=args.overwrite)
+    summary.print_model(model)
+    say(f"\nSaved the {args.model} model as {args.out}")
+    return fit_warnings(model)
+
+
+def _predict(args: Namespace, caught: Caught) -> list[str]:
+    _check_out(args, [args.model])
+    model = load_model(args.model)
+    cohort = load_new_subjects(
+        recipe_of(model), args.features, args.scores, **_given(args, _READING), n_jobs=args.jobs
+    )
+    _check_out(args, cohort.files)
+    summary.print_notes(cohort)
+    table = predict_cohort(model, cohort, level=args.intervals)
+    write_csv(table, args.out, overwrite=args.overwrite)
+    summary.print_predicted(cohort, args.out)
+    return []
+
+
+def _read_cohort(args: Namespace) -> Cohort:
+    options = _given(args, (*_READING, *_TRAINING, *_IMAGES))
+    cohort = load_cohort(args.features, args.scores, **options, n_jobs=args.jobs)
+    _check_out(args, cohort.files)
+    summary.print_cohort(cohort)
+    return cohort
+
+
+def _check_out(args: Namespace, read: Any = ()) -> None:
+    """Called before reading, and again once folders and patterns have given up their files."""
+    named = [getattr(args, name, []) for name in ("features", "scores", "atlas")]
+    single = _given(args, ("mask", "atlas_names")).values()
+    is_folder = args.command in ("demo", "evaluate")
+    check_destination(
+        args.out,
+        folder=is_folder,
+        results=RESULT_FILES if is_folder else (),
+        overwrite=args.overwrite,
+        inputs=[*read, *single, *(path for paths in named for path in paths)],
+    )
+
+
+def _given(args: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    values = {name: getattr(args, name, None) for name in names}
+    return {name: value for name, value in values.items() if value not in (None, [])}
+
+
+def _fitting(args: Namespace, n_jobs: int | None) -> dict[str, Any]:
+    return {
+        "inner_cv": args.inner_folds,
+        "graph": args.graph,
+        "fas_params": _given(args, _FAS),
+        "n_jobs": n_jobs,
+        "random_state": args.seed,
+    }
+
+
+@contextmanager
+def _cluster(args: Namespace) -> Iterator[int | None]:
+    """Connect to the scheduler if there is one, and give the `n_jobs` for fitting."""
+    is_local = args.scheduler is None
+    with nullcontext() if is_local else dask_cluster(args.scheduler):
+        yield args.jobs if is_local else None
+
+
+def _sentences(caught: Caught) -> list[str]:
+    """Each distinct warning. Those on convergence differ only in numbers, so one stands for all."""
+    stalled = [w for w in caught if issubclass(w.category, ConvergenceWarning)]
+    others = [w for w in caught if not issubclass(w.category, ConvergenceWarning)]
+    return list(dict.fromkeys(str(w.message) for w in [*stalled[:1], *others]))

@@ -1,0 +1,300 @@
+"""The command's options. Nothing here imports a numerical library."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from fasmtfl import __version__
+from fasmtfl.cli.terminal import complain
+
+MODEL_NAMES = (
+    *("fas", "mtfl", "lasso", "ridge", "covariates", "blend"),
+    *("rvm", "rvm_separate", "rvm_pca", "rvm_all", "kernel_ridge"),
+)
+# Their values may begin with a minus, which argparse would take for another option.
+_SIGNED = ("--missing", "--lambda1", "--lambda2", "--ridge")
+_USAGE_ERROR = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain(f"error: {message} (see {self.prog} --help)")
+        raise SystemExit(_USAGE_ERROR)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The parsed arguments. Help, the version and usage errors end in `SystemExit`."""
+    joined: list[str] = []
+    for word in argv or ["--help"]:
+        if joined and joined[-1] in _SIGNED and not word.startswith("--"):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return build_parser().parse_args(joined)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of the command and its four subcommands."""
+    parser = _Parser(
+        prog="fasmtfl",
+        description="Predict several clinical scores at once from brain MRI measures, and find "
+        "the measures that matter.",
+        epilog="Start with `fasmtfl demo`. Each command has its own --help.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"fasmtfl {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    study = "FEATURES... --scores FILE --targets A,B [options]"
+    for name, add_options, usage, summary in [
+        ("demo", _demo, "[--out DIR] [options]", "run a whole study on a simulated cohort"),
+        ("evaluate", _evaluate, f"{study} --out DIR", "compare models, and write a report"),
+        ("fit", _fit, f"{study} --out MODEL", "fit one model on all subjects, and save it"),
+        ("predict", _predict, "MODEL FEATURES... [options] --out CSV", "apply a saved model"),
+    ]:
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            usage=f"%(prog)s {usage}",
+            allow_abbrev=False,
+        )
+        add_options(command)
+    return parser
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    _output(parser, "DIR", "the folder of results (default: a new fasmtfl-demo)", required=False)
+    _protocol(parser)
+    _statistics(parser)
+    _penalties(parser)
+    _report(parser)
+    _running(parser)
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    _training_inputs(parser)
+    _output(parser, "DIR", "the folder of results")
+    _protocol(parser)
+    statistics = _statistics(parser)
+    statistics("--blocks", metavar="COL", help="permute only within these blocks, such as sites")
+    _penalties(parser)
+    _report(parser)
+    _running(parser)
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    _training_inputs(parser)
+    _output(parser, "MODEL", "the model file")
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--model",
+        "--models",
+        default="fas",
+        choices=MODEL_NAMES,
+        metavar="NAME",
+        help=f"one of {', '.join(MODEL_NAMES)} (default: fas)",
+    )
+    _inner_folds(add)
+    _penalties(parser)
+    _running(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from `fasmtfl fit` or save_model")
+    _inputs(parser, "a table with the covariates, if the features lack them")
+    output = _output(parser, "CSV", "the table of predictions")
+    output(
+        "--intervals",
+        nargs="?",
+        const=0.9,
+        type=_level,
+        metavar="LEVEL",
+        help="add bounds that cover this share of new scores (0.9 if no level is given)",
+    )
+    _jobs(parser.add_argument_group("running").add_argument)
+
+
+def _inputs(parser: argparse.ArgumentParser, scores: str) -> Callable[..., Any]:
+    parser.add_argument(
+        "features",
+        nargs="+",
+        metavar="FEATURES",
+        help="tables (CSV, TSV, xlsx), a FreeSurfer subjects folder, or an image per subject",
+    )
+    add = parser.add_argument_group("input").add_argument
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--scores", **repeated, metavar="FILE", help=f"{scores}; can be repeated")
+    add("--id", metavar="COL", help="the id column of the files that have it (default: the first)")
+    add("--visit", metavar="COL", help="the visit column, or `none` to join by id alone")
+    add("--where", **repeated, metavar="COL=A,B", help="keep these rows; COL!=A,B drops them")
+    add(
+        "--missing",
+        **repeated,
+        metavar="CODES",
+        help="codes for a missing value: `-4,-1`, `age=89+` for one column, or `none`",
+    )
+    add("--images", metavar="COL", help="a column of the features' table that holds image paths")
+    return add
+
+
+def _training_inputs(parser: argparse.ArgumentParser) -> None:
+    add = _inputs(parser, "a table or BIDS folder with scores, covariates and groups")
+    names: dict[str, Any] = {"action": "extend", "type": _split, "default": [], "metavar": "A,B"}
+    add("--targets", **names, required=True, help="the scores to predict")
+    add("--covariates", **names, help="columns that every model fits without a penalty")
+    add("--categorical", **names, help="covariates whose numbers are labels")
+    add("--groups", **names, help="columns, such as the family, whose rows stay in one fold")
+    add("--include", **names, help="use only these features; patterns like '*thickness' work")
+    add("--exclude", **names, help="leave out these features")
+    add = parser.add_argument_group("images").add_argument
+    add("--mask", metavar="NIFTI", help="the voxels to use, and the grid to bring images to")
+    add("--voxel-size", type=_number, metavar="MM", help="without a mask, average to this size")
+    add("--smooth", type=_number, metavar="MM", help="a Gaussian's full width at half maximum")
+    add("--icv", metavar="COL", help="divide each image by this column, the intracranial volume")
+
+
+def _output(
+    parser: argparse.ArgumentParser, metavar: str, what: str, required: bool = True
+) -> Callable[..., Any]:
+    add = parser.add_argument_group("output").add_argument
+    add("--out", required=required, type=_path, metavar=metavar, help=what)
+    add("--overwrite", action="store_true", help="replace earlier results; inputs never are")
+    return add
+
+
+def _protocol(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("cross-validation").add_argument
+    add(
+        "--models",
+        "--model",
+        action="extend",
+        type=_models,
+        metavar="A,B",
+        help=f"from {', '.join(MODEL_NAMES)}; the first gives the biomarkers "
+        "(default: the first six, or rvm and ridge for images)",
+    )
+    add("--folds", type=_count(2), default=10, metavar="N", help="outer folds (default: 10)")
+    _inner_folds(add)
+    add("--repeats", type=_count(1), default=1, metavar="N", help="shuffles of the outer folds")
+
+
+def _inner_folds(add: Callable[..., Any]) -> None:
+    add("--inner-folds", type=_count(2), default=5, metavar="N", help="tuning folds (default: 5)")
+
+
+def _statistics(parser: argparse.ArgumentParser) -> Callable[..., Any]:
+    add = parser.add_argument_group("statistics").add_argument
+    optional: dict[str, Any] = {"nargs": "?", "default": 0, "metavar": "N"}
+    add(
+        "--stability",
+        **optional,
+        const=100,
+        type=_count(2),
+        help="count how often each feature is selected in N halves of the subjects (100 if no N)",
+    )
+    add(
+        "--permutations",
+        **optional,
+        const=199,
+        type=_count(1),
+        help="test the first model against N permutations of the scores (199 if no N)",
+    )
+    add(
+        "--reference",
+        choices=MODEL_NAMES,
+        metavar="MODEL",
+        help="compare the other models with this one too, not only with the covariates",
+    )
+    return add
+
+
+def _penalties(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("FAS-MTFL").add_argument
+    add(
+        "--graph",
+        choices=("correlation", "partial"),
+        help="what links features (default: correlation, or for images neighbouring voxels)",
+    )
+    add("--threshold", type=_share, metavar="R", help="link correlations above R (default: 0.5)")
+    add(
+        "--binary-edges",
+        dest="weighted",
+        action="store_false",
+        default=None,
+        help="keep only the sign of each link",
+    )
+    add(
+        "--penalty", choices=("fused", "laplacian", "lasso"), help="the graph term (default: fused)"
+    )
+    for name, term in [("lambda1", "selection"), ("lambda2", "graph"), ("ridge", "ridge")]:
+        add(
+            f"--{name}",
+            dest=f"{name}s",
+            type=_numbers,
+            metavar="A,B",
+            help=f"{term} penalties to try (default: relative to the data)",
+        )
+
+
+def _report(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("report").add_argument
+    add("--title", metavar="TEXT", help="the report's heading")
+    add(
+        "--atlas",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="draw regional weights on a FreeSurfer annotation (repeat for the other hemisphere) "
+        "or a label image",
+    )
+    add("--atlas-names", metavar="FILE", help="a label image's numbers and names, a pair per line")
+
+
+def _running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    _jobs(add)
+    add("--seed", type=_count(0), default=0, metavar="N", help="for folds and draws (default: 0)")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at tcp://HOST:PORT")
+
+
+def _jobs(add: Callable[..., Any]) -> None:
+    jobs = _checked(int, lambda n: n != 0, "a number of cores, or -1 for all")
+    add("--jobs", type=jobs, default=-1, metavar="N", help="cores to use (default: all)")
+
+
+def _checked(
+    convert: Callable[[str], Any], is_valid: Callable[[Any], bool], expected: str
+) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            if is_valid(value := convert(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected {expected}, got {text!r}")
+
+    return read
+
+
+def _count(least: int) -> Callable[[str], Any]:
+    return _checked(int, lambda n: n >= least, f"a whole number of at least {least}")
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _numbers(text: str) -> list[float]:
+    return [_number(part) for part in _split(text) or [text]]
+
+
+def _models(text: str) -> list[str]:
+    read = _checked(str, MODEL_NAMES.__contains__, f"one of {', '.join(MODEL_NAMES)}")
+    return [read(name) for name in _split(text) or [text]]
+
+
+_number = _checked(float, lambda x: 0 <= x < math.inf, "a finite number that is not negative")
+_share = _checked(float, lambda x: 0 <= x <= 1, "a number from 0 to 1")
+_level = _checked(float, lambda x: 0 < x < 1, "a level between 0 and 1, such as 0.9")
+_path = _checked(str, bool, "a path")

@@ -1,0 +1,127 @@
+"""What the subcommands print about a cohort, an analysis and a model."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fasmtfl.analysis import Analysis
+from fasmtfl.cli.terminal import say, say_wrapped
+from fasmtfl.datasets import SimulatedCohort
+from fasmtfl.io.cohort import Cohort
+from fasmtfl.io.messages import count
+from fasmtfl.report.answer import answer, enumeration, p_text
+from fasmtfl.report.folder import REPORT
+from fasmtfl.study.model import StudyModel
+
+_TOP = 10
+_WIDEST_TABLE = 130
+
+
+def print_simulated(cohort: SimulatedCohort) -> None:
+    """Say that the demo's data is made up."""
+    (n, p), planted = cohort.X.shape, len(cohort.biomarkers)
+    say_wrapped(
+        f"Simulated data, of no real person: {n} subjects, {p} regional measures and "
+        f"{cohort.Y.shape[1]} scores, which depend on {planted} planted biomarkers."
+    )
+
+
+def print_notes(cohort: Cohort) -> None:
+    """Who and what was left out or changed in reading."""
+    for note in cohort.notes:
+        say_wrapped(str(note))
+
+
+def print_cohort(cohort: Cohort) -> None:
+    """The notes, and the size of what remains."""
+    print_notes(cohort)
+    noun = "feature" if cohort.recipe.grid is None else "voxel"
+    features = count(cohort.X.shape[1] - len(cohort.covariates), noun)
+    scores = enumeration(f"{name} ({count(n, 'value')})" for name, n in cohort.Y.count().items())
+    covariates = enumeration(cohort.recipe.covariates, 12)
+    beyond = f" Covariates: {covariates}." if covariates else ""
+    say_wrapped(f"Using {_subjects(cohort)} and {features} to predict {scores}.{beyond}")
+
+
+def print_analysis(analysis: Analysis) -> None:
+    """The papers' tables, the tests, the top features, and the answer last, where the eye is."""
+    evaluation = analysis.evaluation
+    if len(imputed := evaluation.imputed):
+        cells, columns = count(imputed.sum(), "empty cell"), count(len(imputed), "column")
+        say_wrapped(f"Filled {cells} in {columns} with the training rows' mean.")
+    folds = f"mean (sd) over {evaluation.settings['cv'] * evaluation.settings['repeats']} folds"
+    _table(f"Correlation of predicted with observed, {folds}", evaluation.summary("correlation"))
+    _table(f"Root mean squared error and normalised error, {folds}", evaluation.summary("error"))
+    if analysis.versus is not None:
+        _print_versus(analysis.versus)
+    if analysis.permutation is not None:
+        test = analysis.permutation
+        _table(f"Permutation test of {test.settings['model']}", test.table.set_index("score"))
+    if analysis.linear_model is not None:
+        _print_features(analysis.linear_model, _marked_features(analysis))
+    found = answer(analysis)
+    say()
+    say_wrapped(("In this simulated cohort: " if analysis.planted else "") + found.headline)
+    say_wrapped(" ".join(found.details))
+
+
+def print_model(model: StudyModel) -> None:
+    """A fitted model's top features, if it has any."""
+    if model.standardized_coef_ is not None:
+        _print_features(model.model, model.biomarkers())
+
+
+def print_files(folder: str, files: list[str]) -> None:
+    """What was written, and what to open first."""
+    tables = [name for name in files if name.endswith(".csv")]
+    maps = len(files) - len(tables) - 1
+    written = enumeration([*tables, *[count(maps, "NIfTI map")] * bool(maps)], len(files))
+    say()
+    say_wrapped(f"Wrote {written} to {folder}")
+    say(f"Open {Path(folder, REPORT)} for the full report.")
+
+
+def print_predicted(cohort: Cohort, path: str) -> None:
+    """For whom and where predictions were written."""
+    if gaps := int(cohort.X.isna().to_numpy().sum()):
+        say(f"Filled {count(gaps, 'empty cell')} with the training subjects' mean.")
+    say_wrapped(f"Wrote {enumeration(cohort.recipe.targets)} for {_subjects(cohort)} to {path}")
+
+
+def _subjects(cohort: Cohort) -> str:
+    subjects, rows = cohort.X.index.nunique(), len(cohort.X)
+    return count(subjects, "subject") + (f" ({rows:,} rows)" if rows > subjects else "")
+
+
+def _print_versus(versus: pd.DataFrame) -> None:
+    table = versus.set_index("model")[["difference", "lower", "upper"]]
+    table["p_corrected"] = versus.p_corrected.map(p_text).to_numpy()
+    _table(f"nMSE minus that of {versus.reference.iloc[0]}, with a 95% interval", table)
+
+
+def _marked_features(analysis: Analysis) -> pd.DataFrame:
+    table = analysis.biomarkers().drop(columns="model")
+    if analysis.stability is not None:
+        frequency = analysis.stability.table.set_index("feature").frequency
+        table["stability"] = table.feature.map(frequency)
+    if analysis.planted:
+        table["planted"] = ["yes" if name in analysis.planted else "no" for name in table.feature]
+    return table
+
+
+def _print_features(model: str, biomarkers: pd.DataFrame) -> None:
+    top = biomarkers[biomarkers.importance > 0].head(_TOP)
+    if len(top):
+        top = top.set_index("feature").drop(columns=["brought_in_by", "edge"])
+        top = top.rename(columns=lambda name: name.removeprefix("weight_"))
+        _table(f"Top features of {model}: weights in sd of score per sd of feature", top)
+
+
+def _table(title: str, table: pd.DataFrame) -> None:
+    say(f"\n{title}")
+    text = table.rename_axis(None).to_string(float_format=_number, line_width=_WIDEST_TABLE)
+    say(text)
+
+
+def _number(value: float) -> str:
+    return f"{value:z.3f}"

@@ -1,0 +1,99 @@
+"""The folder of results: tables, maps and the report, written all or not at all."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from fasmtfl.analysis import Analysis
+from fasmtfl.io.images import to_image
+from fasmtfl.io.output import PathLike, atomic_folder, check_destination, write_csv
+from fasmtfl.report.atlas import Atlas
+from fasmtfl.report.maps import KINDS, voxel_maps
+
+_TABLES = ("predictions", "metrics", "biomarkers", "comparison", "tuning")
+_OPTIONAL_TABLES = ("correlations", "stability", "permutations")
+REPORT = "report.html"
+RESULT_FILES = (
+    REPORT,
+    *(f"{name}.csv" for name in (*_TABLES, *_OPTIONAL_TABLES)),
+    *(f"map-{kind}{rest}.nii.gz" for kind in KINDS for rest in ("", "_*")),
+)
+_LONGEST_NAME = 40
+
+
+def write_results(
+    analysis: Analysis,
+    folder: PathLike,
+    *,
+    atlas: Atlas | None = None,
+    title: str | None = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write what `fasmtfl evaluate` writes: CSV tables, NIfTI maps for images, and the report.
+
+    Parameters
+    ----------
+    analysis : from `analyze`.
+    folder : it is made if need be. Files in it that are not results are never touched.
+    atlas, title : as for `write_report`.
+    overwrite : whether to replace earlier results, all of which then go.
+
+    Returns
+    -------
+    The names of the files written.
+    """
+    # matplotlib is slow to import, and `fit` and `predict` do without it.
+    from fasmtfl.report.page import write_report
+
+    if not isinstance(analysis, Analysis):
+        raise ValueError("write_results takes the result of analyze.")
+    inputs = analysis.cohort.files if analysis.cohort else ()
+    check_destination(folder, folder=True, results=RESULT_FILES, overwrite=overwrite, inputs=inputs)
+    with atomic_folder(folder, results=RESULT_FILES, overwrite=overwrite) as staging:
+        for name, table in _tables(analysis).items():
+            write_csv(table, staging / f"{name}.csv")
+        _write_maps(analysis, staging)
+        write_report(analysis, staging / REPORT, atlas=atlas, title=title)
+        return sorted(file.name for file in staging.iterdir())
+
+
+def _tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
+    evaluation, cohort = analysis.evaluation, analysis.cohort
+    by_model = {
+        "predictions": evaluation.predictions,
+        "metrics": evaluation.metrics,
+        "tuning": evaluation.chosen,
+    }
+    tables = {name: rows[rows.model.isin(analysis.models)] for name, rows in by_model.items()}
+    tables["biomarkers"] = analysis.biomarkers()
+    tables["comparison"] = analysis.verdict.comparison.drop(columns="beats")
+    if analysis.versus is not None:
+        tables["comparison"] = pd.concat([tables["comparison"], analysis.versus])
+    if analysis.stability is not None:
+        tables["stability"] = analysis.stability.table
+    if analysis.permutation is not None:
+        tables["permutations"] = analysis.permutation.table
+    if analysis.correlations is not None and cohort and cohort.recipe.grid is None:
+        wide = {name: getattr(analysis.correlations, name) for name in ("r", "t", "p", "q")}
+        long = {name: table.drop(cohort.covariates).unstack() for name, table in wide.items()}
+        tables["correlations"] = pd.DataFrame(long).rename_axis(["score", "feature"]).reset_index()
+    return tables
+
+
+def _write_maps(analysis: Analysis, folder: Path) -> None:
+    if analysis.cohort is None:
+        return
+    names = _file_names(analysis.evaluation.settings["scores"])
+    for found in voxel_maps(analysis):
+        parts = filter(None, [found.kind, found.model, found.score and names[found.score]])
+        image = to_image(found.values, analysis.cohort.recipe)
+        image.to_filename(folder / f"map-{'_'.join(parts)}.nii.gz")
+
+
+def _file_names(scores: list[str]) -> dict[str, str]:
+    """Each score's name as part of a file's; numbered if that would make two alike."""
+    names = [re.sub(r"[^\w-]+", "_", score)[:_LONGEST_NAME] for score in scores]
+    if len({name.casefold() for name in names}) < len(names):
+        names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
+    return dict(zip(scores, names, strict=True))
