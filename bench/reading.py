@@ -5,6 +5,7 @@ if $FASMTFL_DATA is set.
 """
 
 import os
+import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -59,7 +60,7 @@ def images(label, paths, scores, target, mask):
     """Against decoding the same files with nibabel, without resampling them."""
     load = partial(fasmtfl.load_cohort, paths, scores, targets=target, mask=mask)
     ours, cohort = best_time(load, BUDGET, most=3)
-    read = set(cohort.files) & set(paths)
+    read = [path for path in paths if re.search(r"sub-\d+", path.name)[0] in cohort.X.index]
     bare, _ = best_time(
         lambda: [np.asarray(nibabel.load(path).dataobj).size for path in read], BUDGET, most=3
     )

@@ -9,7 +9,7 @@ from fasmtfl.base import Floats
 from fasmtfl.io.join import Roster
 from fasmtfl.io.keys import Labels
 from fasmtfl.io.messages import count, option
-from fasmtfl.io.names import SITE, STATUS, column_key, fold, level_key
+from fasmtfl.io.names import SITE, STATUS, column_key, fold, level_key, respell
 from fasmtfl.io.recipe import indicator_names
 from fasmtfl.io.values import NumberReader, holds_text, parse_number
 
@@ -33,12 +33,12 @@ def find_levels(
     found: dict[str, list[str] | None] = {}
     for name in map(roster.spelling, names):
         key, written = column_key(name), roster.cells(name)
-        written = written[~np.isin([fold(cell) for cell in written], list(reader.codes(name)))]
+        written = written[~pd.Index(respell(written, fold)).isin(reader.codes(name))]
         if key not in categorical and not _is_category(key, written):
             found[name] = None
             continue
         present = set(_read_levels(roster, name, reader))
-        spellings = {_key(cell): cell for cell in sorted(written, reverse=True)}
+        spellings = {_key(cell): cell for cell in sorted(set(written), reverse=True)}
         levels = [spellings[level] for level in sorted(present - {None}, key=_natural_order)]
         if len(levels) > max(10, len(roster) / 2):
             raise ValueError(
@@ -70,7 +70,7 @@ def _natural_order(level: str) -> tuple[int, str]:
 
 def _read_levels(roster: Roster, name: str, reader: NumberReader) -> Labels:
     codes = {_key(code) for code in reader.codes(name) - {"none"}}
-    if all(parse_number(cell) is not None for cell in roster.cells(name)):
+    if all(parse_number(cell) is not None for cell in set(roster.cells(name))):
         # Numbered categories can hide a missing-value code, as any numbers can.
         roster.numbers([name], reader)
     return roster.labels(name, lambda cell: None if _key(cell) in codes else _key(cell))

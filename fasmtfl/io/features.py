@@ -100,7 +100,7 @@ def _doubts(
 
 def _counts_rows(source: Source, position: int) -> bool:
     # Two cells settle it for nearly every column.
-    starts = source.table.values(position)[:2].tolist() in ([0, 1], [1, 2])
+    starts = source.table.numbers[:2, position].tolist() in ([0, 1], [1, 2])
     return starts and is_row_number(source.table.text(position))
 
 
@@ -133,9 +133,7 @@ def _stem(key: str) -> str:
 
 def _is_rating(source: Source, position: int) -> bool:
     """Whether a column varies over small whole numbers only."""
-    if not source.table.is_numeric[position]:
-        return False
-    values = source.table.values(position).astype(float)
+    values = source.table.numbers[:, position]
     if values[0] != np.round(values[0]) and not np.isnan(values[0]):
         return False
     values = values[~np.isnan(values)]

@@ -15,7 +15,7 @@ from fasmtfl.base import Floats, Indices
 from fasmtfl.io.keys import Labels, Source
 from fasmtfl.io.messages import Notes, listing, option
 from fasmtfl.io.mismatch import require_match
-from fasmtfl.io.names import column_key
+from fasmtfl.io.names import column_key, respell
 from fasmtfl.io.tables import Table
 from fasmtfl.io.values import NumberReader
 
@@ -47,7 +47,7 @@ class Roster:
         rows = pd.concat(map(_row_keys, visited or repeated[:1] or features), ignore_index=True)
         if repeated:
             single = ~_copied_rows(repeated[0])
-            text = "left out {} that repeat an earlier row exactly"
+            text = "left out {} as an exact copy of an earlier one"
             notes.add(repeated[0].table.name, "subjects", text, rows["id"][~single], "row")
             rows = rows[single]
         else:
@@ -77,11 +77,13 @@ class Roster:
         return [link.source for link in self._links]
 
     def _link(self, source: Source, by_visit: bool) -> _Link:
-        ours = pd.DataFrame({"subject": self.subjects, "visit": self.visits}, dtype=object)
+        keys = np.concatenate([self.subjects, source.subjects])
+        if by_visit:
+            keys = keys + "\n" + np.concatenate([self.visits, source.visits])
+        ours, theirs = np.split(pd.factorize(keys)[0], [len(self)])
         pairs = pd.merge(
-            ours.assign(place=np.arange(len(self))),
-            _row_keys(source).assign(row=np.arange(len(source.ids))),
-            on=["subject", "visit"] if by_visit else "subject",
+            pd.DataFrame({"key": ours, "place": np.arange(len(ours))}),
+            pd.DataFrame({"key": theirs, "row": np.arange(len(theirs))}),
         ).sort_values(["place", "row"])
         return _Link(source, pairs["row"].to_numpy(), pairs["place"].to_numpy(), by_visit)
 
@@ -182,32 +184,37 @@ class Roster:
 
         def read(source: Source, positions: list[int], rows: Indices) -> Labels:
             cells = [source.table.text(position)[rows] for position in positions]
-            spelled = [[spelling(cell) if cell else None for cell in column] for column in cells]
-            return np.array(spelled, dtype=object).T
+            return np.column_stack(
+                [respell(c, lambda x: spelling(x) if x else None) for c in cells]
+            )
 
         labels = self._gather([name], read, object, False)[:, 0]
         return np.where(pd.isna(labels), np.array(None), labels)
 
     def _gather(self, names: Sequence[str], read: Any, dtype: Any, scans: bool) -> NDArray[Any]:
-        keys = [column_key(name) for name in names]
-        joined = np.full((len(self), len(names)), np.nan, dtype=dtype, order="F")
-        origins: dict[int, list[str]] = defaultdict(list)
+        keys, parts = [column_key(name) for name in names], []
         for link in self._features if scans else self._links:
             table = link.source.table
             found = [(j, p) for j, key in enumerate(keys) for p in table.columns.get(key, ())]
-            if not found or not len(link.rows):
-                continue
-            rows, which = np.unique(link.rows, return_inverse=True)
-            values = read(link.source, [position for _, position in found], rows)
-            if not np.array_equal(rows, link.rows):
-                values = values[which]
-            places, values = self._one_per_row(link, values, [names[j] for j, _ in found], scans)
-            where = slice(None) if len(places) == len(self) else places
-            for (j, _), column in zip(found, values.T, strict=True):
-                origins[j].append(table.name)
+            if found and len(link.rows):
+                columns, positions = map(list, zip(*found, strict=True))
+                rows, which = np.unique(link.rows, return_inverse=True)
+                values = read(link.source, positions, rows)
+                values = values if np.array_equal(rows, link.rows) else values[which]
+                places, values = self._one_per_row(link, values, [names[j] for j in columns], scans)
+                parts.append((table.name, columns, places, values))
+        if len(parts) == 1 and (len(places), columns) == (len(self), list(range(len(keys)))):
+            return np.require(values, requirements="W")  # the usual case, and worth not copying
+        joined = np.full((len(self), len(names)), np.nan, dtype=dtype, order="F")
+        origins: dict[int, list[str]] = defaultdict(list)
+        for file, columns, places, values in parts:
+            for j, column in zip(columns, values.T, strict=True):
+                origins[j].append(file)
                 if len(origins[j]) > 1:
-                    column = self._reconcile(names[j], origins[j], places, joined[where, j], column)
-                joined[where, j] = column
+                    column = self._reconcile(
+                        names[j], origins[j], places, joined[places, j], column
+                    )
+                joined[places, j] = column
         return joined
 
     def _reconcile(self, name: str, files: list[str], places: Indices, old: Any, new: Any) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import dropwhile, takewhile
 from typing import Any
 
@@ -18,6 +19,7 @@ from fasmtfl.io.names import (
     column_key,
     fold,
     level_key,
+    respell,
     subject_key,
 )
 from fasmtfl.io.tables import Table
@@ -92,8 +94,8 @@ def identify(
         written = table.text(found[0])
         if found[0] != id_column and any(written):
             key_columns.append(found[0])
-            visits = _labels(visit_key(label, table.names[found[0]]) for label in written)
-            screening = (visits == "bl") & np.isin(_labels(map(fold, written)), _ADNI_SCREENING)
+            visits = respell(written, partial(visit_key, column=table.names[found[0]]))
+            screening = (visits == "bl") & np.isin(respell(written, fold), _ADNI_SCREENING)
     subjects = _labels(subject for subject, _ in parts)
     return _real_rows(Source(table, ids, subjects, visits, screening, tuple(key_columns)), notes)
 
@@ -139,6 +141,8 @@ def is_row_number(cells: Iterable[Any]) -> bool:
 def split_id(label: str) -> tuple[str, str]:
     """The keys of the subject and the visit in an id such as `sub-01_ses-02`."""
     text = fold(label)
+    if "_" not in text and ".long." not in text:
+        return subject_key(text), ""
     if bids := _BIDS_VISIT.fullmatch(text):
         return bids[1], visit_key(bids[2])
     if longitudinal := _LONGITUDINAL.fullmatch(text):
@@ -229,7 +233,7 @@ def _meets(source: Source, condition: Condition, on_visits: bool) -> NDArray[np.
         cells, values = source.visits, {visit_key(value, column) for value in condition.values}
     elif key in table.columns and not (on_visits and source.key_columns[1:]):
         spelling = subject_key if table.columns[key][0] == source.key_columns[0] else level_key
-        cells = _labels(map(spelling, table.text(table.columns[key][0])))
+        cells = respell(table.text(table.columns[key][0]), spelling)
         values = set(map(spelling, condition.values))
     else:
         return None
@@ -247,7 +251,7 @@ def _without_failed_scans(source: Source, notes: Notes) -> Source:
     if "overallqc" not in source.table.columns:
         return source
     grades = source.table.text(source.table.columns["overallqc"][0])
-    failed = _labels(map(fold, grades)) == "fail"
+    failed = respell(grades, fold) == "fail"
     text = "left out {} whose OVERALLQC is Fail"
     notes.add(source.table.name, "subjects", text, source.ids[failed], "scan")
     return source.take(~failed)

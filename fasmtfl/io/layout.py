@@ -22,6 +22,7 @@ class Layout:
     decimal: str
     header_row: int  # counted from 1, as a spreadsheet does
     names: list[str]
+    padded: bool  # whether spaces follow separators
 
 
 def find_layout(lines: list[str], wanted: Collection[str]) -> Layout:
@@ -42,7 +43,8 @@ def find_layout(lines: list[str], wanted: Collection[str]) -> Layout:
             raise ValueError(f"its rows have one more cell than the header in row {position + 1}")
         names = ["", *names]  # R writes no name above its row names
     padding = [""] * (max(map(len, body)) - len(names))
-    return Layout(separator, decimal, position + 1, names + padding)
+    padded = any(separator + " " in line or line[:1] == " " for line in lines)
+    return Layout(separator, decimal, position + 1, names + padding, padded or separator == " ")
 
 
 def split_rows(lines: list[str], separator: str) -> list[list[str]]:
@@ -84,7 +86,7 @@ def _find_header(rows: list[list[str]], wanted: Collection[str]) -> int:
 
 def _find_decimal(body: list[list[str]], separator: str) -> str:
     shown: set[str] = set()
-    for cell in (cell for row in body for cell in row):
+    for cell in {cell for row in body for cell in row}:
         marked = "," in cell or ("." in cell and "." not in shown)
         if marked and _NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell):
             shown.add("," if "," in cell else ".")

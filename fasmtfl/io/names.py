@@ -2,9 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 # Measures that FreeSurfer names differently from one release or tool to the next.
 _SAME_MEASURE = {
@@ -59,10 +64,10 @@ THICKNESS = re.compile(r"_(thickness|thickavg)$|^st\d+ta$")
 
 def fold(text: str) -> str:
     """Text without the differences that a reader does not see, and in lower case."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**16)
 def column_key(name: str) -> str:
     """Two columns are the same if their keys are: case and word separators do not count."""
     key = _SEPARATORS.sub("_", fold(name).replace("&", "_and_"))
@@ -80,11 +85,18 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(filter(None, (str(part).strip() for part in parts))))
 
 
+def respell(cells: NDArray[np.object_], spelling: Callable[[str], Any]) -> NDArray[np.object_]:
+    """`spelling` of each cell, worked out once for each distinct one."""
+    which, distinct = pd.factorize(cells)
+    return np.fromiter(map(spelling, distinct), object, len(distinct))[which]
+
+
 def subject_key(label: str) -> str:
     """Ids are text, so 007 is not 7; but letter case and BIDS's `sub-` do not count."""
     return fold(label).removeprefix("sub-")
 
 
+@lru_cache(maxsize=4096)
 def level_key(label: str) -> str:
     """The same for every spelling of one category or visit: 1, 01 and 1.0; M and m."""
     text = " ".join(fold(label).split())

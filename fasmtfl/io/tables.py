@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fasmtfl.base import Floats
 from fasmtfl.io.layout import Layout, find_layout
 from fasmtfl.io.messages import import_extra, listing
 from fasmtfl.io.names import SUBJECT_COLUMN, VISIT_COLUMNS, column_key
 
-EMPTY_CELLS = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>")
+EMPTY_CELLS = {"", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>"}
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 200_000
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -48,27 +49,43 @@ class Table:
         """Which columns hold nothing but numbers and empty cells."""
         return np.array([dtype.kind in "biuf" for dtype in self.cells.dtypes])
 
-    def values(self, position: int) -> NDArray[Any]:
-        """A column as pandas parsed it."""
-        return self.cells[position].to_numpy()
+    @cached_property
+    def numbers(self) -> Floats:
+        """Every column as numbers; one that is not numeric is NaN throughout."""
+        numbers = np.empty(self.cells.shape, order="F")
+        for position, (_, column) in enumerate(self.cells.items()):
+            numbers[:, position] = column.to_numpy() if self.is_numeric[position] else np.nan
+        return numbers
 
     def text(self, position: int) -> NDArray[np.object_]:
-        """A column as text; an empty cell is ""."""
-        column = self.cells.iloc[:, position]
-        texts = [_cell_text(cell) for cell in column.to_numpy(dtype=object, na_value="")]
-        return np.array(["" if text in EMPTY_CELLS else text for text in texts], dtype=object)
+        """A column as text; an empty cell is "". The result must not be changed."""
+        if position not in self._texts:
+            which, cells = pd.factorize(self.cells[position].to_numpy(dtype=object))
+            texts = ["" if text in EMPTY_CELLS else text for text in map(_cell_text, cells)]
+            self._texts[position] = np.array([*texts, ""], dtype=object)[which]
+        return self._texts[position]
+
+    @cached_property
+    def _texts(self) -> dict[int, NDArray[np.object_]]:
+        return {}
 
     def take(self, rows: NDArray[np.bool_]) -> "Table":
         """The table with these rows only."""
         return self if rows.all() else replace(self, cells=self.cells[rows])
 
 
+def _keep_as_text(cell: str) -> str | None:
+    return cell or None
+
+
 def _cell_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return cell.date().isoformat()
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else str(cell)
 
 
 def split_sheet(path: Path) -> tuple[Path, str | None]:
@@ -123,10 +140,10 @@ def _parse(
             header=None,
             names=range(len(keys)),
             index_col=False,
-            dtype=dict.fromkeys(as_text, object),
+            converters=dict.fromkeys(as_text, _keep_as_text),
             na_values=EMPTY_CELLS,
             keep_default_na=False,
-            skipinitialspace=True,
+            skipinitialspace=layout.padded,
             skip_blank_lines=False,
             low_memory=False,
         )

@@ -1,6 +1,7 @@
 """Turning cells into numbers, so that neither stray text nor a missing-value code is fitted."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -36,13 +37,14 @@ def parse_number(text: str, decimal: str = ".") -> float | None:
 
 def holds_text(labels: Iterable[str]) -> bool:
     """Whether cells are words or dates, as opposed to numbers of which some are mistyped."""
-    cells = [fold(label) for label in labels if label]
+    cells = Counter(filter(None, labels))
     numeric = sum(
-        bool(_NEARLY_A_NUMBER.fullmatch(cell)) and not _DOTTED_DATE.fullmatch(cell)
-        for cell in cells
+        repeats
+        for cell, repeats in cells.items()
+        if _NEARLY_A_NUMBER.fullmatch(fold(cell)) and not _DOTTED_DATE.fullmatch(cell)
     )
     # A few real numbers are enough: the rest may be a code such as "pending".
-    return len(cells) > 0 and numeric <= len(cells) / 10
+    return len(cells) > 0 and numeric <= cells.total() / 10
 
 
 @dataclass
@@ -66,16 +68,11 @@ class NumberReader:
         return own | {code for pattern, code in self.declared if not pattern}
 
     def read(self, table: Table, positions: Sequence[int], rows: Indices) -> Floats:
-        """These rows and columns of a table, with NaN where a value is missing."""
-        cells = table.cells if len(rows) == len(table.cells) else table.cells.iloc[rows]
-        plain = table.is_numeric[positions]
-        block = cells.iloc[:, np.asarray(positions)[plain]].to_numpy(dtype=float, copy=True)
-        values = block
-        if not plain.all():
-            values = np.empty((len(rows), len(positions)), order="F")
-            values[:, plain] = block
-            for j in np.flatnonzero(~plain).tolist():
-                values[:, j] = self._parse_column(table, positions[j], rows)
+        """These columns and ascending rows of a table, with NaN where a value is missing."""
+        values = table.numbers.T[np.asarray(positions)]
+        values = (values if len(rows) == values.shape[1] else values.take(rows, axis=1)).T
+        for j in np.flatnonzero(~table.is_numeric[positions]).tolist():
+            values[:, j] = self._parse_column(table, positions[j], rows)
         if len(rows):
             self._clean(table, [table.names[position] for position in positions], values, rows)
         return values

@@ -1,6 +1,5 @@
 """Reading one image file, with its place in space."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,11 @@ from numpy.typing import NDArray
 
 from fasmtfl.base import Floats
 from fasmtfl.io.messages import import_extra
+
+try:
+    from isal import isal_zlib as zlib  # the same interface, and several times as fast
+except ImportError:
+    import zlib  # type: ignore[no-redef]
 
 MAX_VOXELS = 200_000_000  # a whole head at 0.5 mm has 60 million
 
