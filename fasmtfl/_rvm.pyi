@@ -2,10 +2,11 @@ from collections.abc import Callable
 
 from fasmtfl.base import Floats, Indices
 
+NOISE_FLOOR: float
+
 class Workspace:
     evidence: float
     n_rounds: int
-    n_moves: int
     def __init__(
         self,
         left: Floats,

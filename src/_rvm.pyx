@@ -13,38 +13,25 @@ import numpy as np
 
 from blas cimport cholesky, gemm, invert_lower, multiply_lower, square_lower, syrk
 from rvm_coordinate cimport Coordinate, best_variance
-from rvm_tableau cimport PENDING, Bases, Tableau, most_gainful, move, next_move, survey
-from simd cimport unaliased, vectorised
+from rvm_noise cimport Noise, propose_noise, step_noise
+from rvm_posterior cimport explain, posterior_moments
+from rvm_tableau cimport (
+    PENDING, Bases, Tableau, bases_in, list_candidates, most_gainful, move, next_move, set_variance,
+    survey,
+)
 
 cdef enum:
     TILE = 256  # bases per matrix product
-    FEWEST_CANDIDATES = 24
-    PATIENCE = 6  # rounds without a better evidence, after which only rounding is left
+    FEWEST_CANDIDATES = 40
+    PATIENCE = 8  # rounds without a better evidence, after which only rounding is left
 
-cdef double NOISE_FLOOR = 1e-6
+NOISE_FLOOR = 1e-6  # as a share of a score's variance
+# The Gram matrix's diagonal is raised by this share, which bounds the condition number of every
+# system. It shows only in scores that have no noise at all.
+cdef double JITTER = 1e-12
+cdef double COLLINEAR = 1e-10  # share of a new basis that the active ones must leave unexplained
+cdef double ROUNDING = 0.01  # a gain that can be out of reach when there is no noise
 cdef double FLOPS_PER_CHECKPOINT = 1e9
-
-
-cdef Bases bases_in(double[:, ::1] room, Py_ssize_t n_scores) noexcept nogil:
-    """Bases whose arrays are the 4 + 3 * n_scores rows of `room`."""
-    return Bases(
-        n_scores, room.shape[1], room.shape[1], &room[0, 0], &room[1, 0], &room[2, 0], &room[3, 0],
-        &room[4, 0], &room[4 + n_scores, 0], &room[4 + 2 * n_scores, 0],
-    )
-
-
-cdef vectorised explain(
-    Py_ssize_t m, Py_ssize_t n, double beta, const double* whitened, const double* target,
-    unaliased diagonal, unaliased extra,
-) noexcept nogil:
-    """diagonal -= ((beta * whitened) ** 2).sum(axis=0); extra -= beta * target @ whitened"""
-    cdef Py_ssize_t k, j
-    cdef double value
-    for k in range(m):
-        for j in range(n):
-            value = beta * whitened[k * n + j]
-            diagonal[j] -= value * value
-            extra[j] -= value * target[k]
 
 
 @cython.final
@@ -62,7 +49,6 @@ cdef class Workspace:
     cdef const Py_ssize_t[::1] pattern
     cdef const double[::1] freedom
     cdef double[::1] noise
-    cdef bint estimate_noise
     cdef object checkpoint, reserve
     cdef Py_ssize_t n_scores, n_active, n_cached
     cdef double flops
@@ -70,6 +56,7 @@ cdef class Workspace:
     cdef Bases everything
     cdef Tableau tableau
     cdef Coordinate coordinate
+    cdef Noise noise_search
     cdef Py_ssize_t[::1] members  # of the working set, the active ones first
     cdef Py_ssize_t[::1] slot, cached  # each basis's row of `gram`, or -1; and the reverse
     cdef double[:, :, ::1] gram
@@ -78,7 +65,7 @@ cdef class Workspace:
     cdef double[::1] tableau_room
 
     cdef readonly double evidence
-    cdef readonly Py_ssize_t n_rounds, n_moves
+    cdef readonly Py_ssize_t n_rounds
 
     def __init__(
         self, left, right, norms, projections, pattern, freedom, noise, estimate_noise,
@@ -86,28 +73,33 @@ cdef class Workspace:
     ):
         self.left, self.right, self.norms, self.projections = left, right, norms, projections
         self.pattern, self.freedom, self.noise = pattern, freedom, noise
-        self.estimate_noise, self.checkpoint, self.reserve = estimate_noise, checkpoint, reserve
+        self.checkpoint, self.reserve = checkpoint, reserve
         cdef Py_ssize_t n = self.right.shape[0]
         self.n_scores = self.projections.shape[0]
         self.room = np.zeros((4 + 3 * self.n_scores, n))
         self.working_room = np.empty((4 + 3 * self.n_scores, n))
         self.everything = bases_in(self.room, self.n_scores)
         self.tableau.bases = bases_in(self.working_room, self.n_scores)
-        self.per_score = np.empty((3, self.n_scores))
+        self.per_score = np.zeros((5, self.n_scores))
         self.coordinate = Coordinate(self.n_scores, &self.per_score[0, 0], &self.per_score[1, 0])
+        self.noise_search = Noise(
+            self.n_scores if estimate_noise else 0, n, NOISE_FLOOR, &self.projections[0, 0],
+            &self.freedom[0], &self.noise[0],
+            &self.per_score[2, 0], &self.per_score[3, 0], &self.per_score[4, 0],
+        )
         self.members, self.slot, self.cached = np.full((3, n), -1, dtype=np.intp)
         self.gram = np.empty((self.left.shape[0], min(n, 64), n))
         self.roots = self.scratch = self.tableau_room = np.empty(1)
 
     def solve(self, double tol, Py_ssize_t max_rounds):
-        """Run until no move gains more than `tol`; false if the rounds ran out first."""
+        """Run until no move gains more than `tol`; false if rounds or precision ran out first."""
         cdef double best = -INFINITY, noise_gain, least
         cdef Py_ssize_t idle = 0, made = 1
         cdef bint exact
         with nogil:
             while True:
                 self.refresh()
-                noise_gain = self.propose_noise(&self.everything, NULL)
+                noise_gain = propose_noise(&self.noise_search, &self.everything, NULL)
                 survey(&self.everything, &self.coordinate, False, tol)
                 exact = made == 0 or max(self.top_gain(), noise_gain) <= tol
                 if exact:
@@ -118,13 +110,16 @@ cdef class Workspace:
                 if least <= tol or idle > PATIENCE or self.n_rounds == max_rounds:
                     break
                 self.n_rounds += 1
-                self.choose_working_set()
+                self.tableau.bases.size = self.n_active + list_candidates(
+                    &self.everything, max(<Py_ssize_t>FEWEST_CANDIDATES, self.n_active // 2),
+                    &self.members[0] + self.n_active,
+                )
                 self.build_tableau()
-                made = self.make_moves(exact, max(tol, 0.02 * min(10, least)))
-        return least <= tol or idle > PATIENCE
+                made = self.make_moves(exact, max(tol, 0.02 * min(5, least)))
+        return least <= (max(tol, ROUNDING) if idle > PATIENCE else tol)
 
     def posterior(self):
-        """Active bases, their variances, and per score the mean and a root R of covariance R.T @ R."""
+        """Active bases, their variances, and each score's mean and root of the covariance."""
         cdef Py_ssize_t m = self.n_active, t = self.n_scores
         active, room = np.array(self.members[:m]), np.asarray(self.room)
         roots = np.asarray(self.roots)[:t * m * m].reshape(t, m, m)
@@ -153,12 +148,18 @@ cdef class Workspace:
 
     cdef int refresh(self) except -1 nogil:
         """Compute the posterior, the evidence and every basis's statistics from the variances."""
-        cdef Py_ssize_t j, t = 0, m = 0
+        cdef Py_ssize_t j, t, m = 0
+        cdef double variance
         for j in range(self.everything.size):
             if self.everything.variances[j] > 0:
                 self.members[m] = j
                 m += 1
         self.n_active, self.evidence = m, 0
+        for j in range(self.everything.size):
+            if not self.everything.variances[j] > 0:
+                self.members[m] = j
+                m += 1
+        m = self.n_active
         self.cache_gram_rows()
         if self.n_scores * m * m > self.roots.shape[0]:
             with gil:
@@ -167,10 +168,11 @@ cdef class Workspace:
             if not self.factorise(t):
                 # Rounding has made the active bases dependent: firmer priors separate them.
                 for j in range(m):
-                    self.everything.variances[self.members[j]] /= 16
-                    self.everything.precisions[self.members[j]] *= 16
+                    variance = self.everything.variances[self.members[j]] / 16
+                    set_variance(&self.everything, self.members[j], variance)
                 return self.refresh()
-            self.describe_bases(t)
+            self.describe_active(t)
+            self.describe_inactive(t)
         return 0
 
     cdef int cache_gram_rows(self) except -1 nogil:
@@ -200,6 +202,8 @@ cdef class Workspace:
                     False, True, count, n, width, 1, rows, width, &self.right[0, 0], width,
                     0, &self.gram[g, first + done, 0], n,
                 )
+                for i in range(first + done, first + done + count):
+                    self.gram[g, i, self.cached[i]] *= 1 + JITTER
                 self.spend(2.0 * count * n * width)
             done += count
         return 0
@@ -224,81 +228,61 @@ cdef class Workspace:
             self.spend(1.0 * m * m * m)
         return True
 
-    cdef int describe_bases(self, Py_ssize_t t) except -1 nogil:
-        """Fill score t's diagonal, extra row and floor for all bases, and add its evidence."""
-        cdef Py_ssize_t i, j, k, count, start = 0, m = self.n_active, n = self.everything.size
-        cdef Py_ssize_t g = self.pattern[t]
-        cdef double beta = 1 / self.noise[t], largest
+    cdef int describe_active(self, Py_ssize_t t) except -1 nogil:
+        """Fill score t's posterior means and variances, and add its evidence."""
+        cdef Py_ssize_t i, j, m = self.n_active, n = self.everything.size
+        cdef double beta = 1 / self.noise[t], pivot
         cdef double* root = &self.roots[0] + t * m * m
-        cdef double* diagonal = self.everything.diagonal + t * n
-        cdef double* extra = self.everything.extra + t * n
-        cdef double* floor = self.everything.floor + t * n
-        cdef double* target = self.scratch_for(m * (TILE + 3))
-        cdef double* tile = target + 3 * m
+        cdef double* target = self.scratch_for(4 * m)
+        for i in range(m):
+            target[m + i] = beta * self.projections[t, self.members[i]]
+        posterior_moments(m, root, target + m, target, target + 2 * m, target + 3 * m)
         self.evidence -= self.freedom[t] * (log(2 * M_PI * self.noise[t]) + beta) / 2
-        memset(target, 0, 3 * m * sizeof(double))
-        for j in range(n):
-            diagonal[j], extra[j] = beta * self.norms[g, j], beta * self.projections[t, j]
-            floor[j] = 1e-10 * diagonal[j] if diagonal[j] > 0 else -INFINITY
         for i in range(m):
-            tile[i] = extra[self.members[i]]
-            for j in range(i + 1):
-                target[i] += root[i * m + j] * tile[j]
-            for j in range(i + 1):
-                target[m + j] += root[i * m + j] * target[i]
-                target[2 * m + j] -= root[i * m + j] * root[i * m + j]
-            largest = root[i * m + i] * root[i * m + i] / self.everything.variances[self.members[i]]
-            self.evidence += (target[i] * target[i] + log(largest)) / 2
-        while m and m < n and start < n:
-            count = min(<Py_ssize_t>TILE, n - start)
-            for i in range(m):
-                k = self.slot[self.members[i]]
-                memcpy(tile + i * count, &self.gram[g, k, start], count * sizeof(double))
-            multiply_lower(False, m, count, root, m, tile, count)
-            explain(m, count, beta, tile, target, diagonal + start, extra + start)
-            self.spend(1.0 * m * m * count)
-            start += count
-        for j in range(n):
-            if not diagonal[j] > floor[j] or floor[j] < 0:
-                extra[j] = 0
-        for i in range(m):
-            extra[self.members[i]], diagonal[self.members[i]] = target[m + i], target[2 * m + i]
+            j, pivot = self.members[i], root[i * m + i]
+            self.evidence += (target[i] ** 2 + log(pivot**2 * self.everything.precisions[j])) / 2
+            self.everything.extra[t * n + j] = target[2 * m + i]
+            self.everything.diagonal[t * n + j] = -target[3 * m + i]
         return 0
 
-    cdef double propose_noise(self, Bases* bases, const Py_ssize_t* members) noexcept nogil:
-        """Put each score's re-estimated noise in per_score[2]; return the largest likely gain."""
-        cdef Py_ssize_t t, j
-        cdef double squares, freedom, mean, largest = 0
-        for t in range(self.n_scores if self.estimate_noise else 0):
-            squares = freedom = self.freedom[t]
-            for j in range(bases.size):
-                if bases.precisions[j] > 0:
-                    mean = bases.extra[t * bases.stride + j]
-                    squares -= mean * self.projections[t, members[j] if members else j]
-                    squares -= mean * mean * bases.precisions[j] * self.noise[t]
-                    freedom -= 1 + bases.precisions[j] * bases.diagonal[t * bases.stride + j]
-            freedom = max(freedom, 1e-8)
-            self.per_score[2, t] = max(NOISE_FLOOR, squares / freedom)
-            largest = max(largest, log(self.per_score[2, t] / self.noise[t]) ** 2 * freedom / 4)
-        return largest
+    cdef int describe_inactive(self, Py_ssize_t t) except -1 nogil:
+        """Fill score t's sparsity, quality and floor of the other bases."""
+        cdef Py_ssize_t i, j, count, m = self.n_active, n = self.everything.size, start = m
+        cdef double beta = 1 / self.noise[t], alone, floor
+        cdef double* mean = self.scratch_for((m + 2) * (TILE + 1))
+        cdef double* fitted = mean + m
+        cdef double* explained = fitted + TILE
+        cdef double* tile = explained + TILE
+        for i in range(m):
+            mean[i] = self.everything.extra[t * n + self.members[i]]
+        while start < n:
+            count = min(<Py_ssize_t>TILE, n - start)
+            self.read_gram(t, start, count, tile)
+            explain(m, count, &self.roots[0] + t * m * m, mean, tile, fitted, explained)
+            for i in range(count):
+                j = self.members[start + i]
+                alone = beta * self.norms[self.pattern[t], j] * (1 + JITTER)
+                self.everything.diagonal[t * n + j] = alone - explained[i]
+                floor = COLLINEAR * alone
+                self.everything.floor[t * n + j] = floor if alone > 0 else -INFINITY
+                self.everything.extra[t * n + j] = (
+                    beta * self.projections[t, j] - fitted[i] if alone - explained[i] > floor else 0
+                )
+            self.spend(1.0 * m * m * count)
+            start += count
+        return 0
 
-    cdef void choose_working_set(self) noexcept nogil:
-        """Follow the active bases in `members` with the others of highest gain."""
-        cdef Py_ssize_t j, k, m = self.n_active, size = self.n_active
-        cdef Py_ssize_t most = min(self.everything.size, m + max(<Py_ssize_t>FEWEST_CANDIDATES, m // 2))
-        cdef double* gains = self.everything.gains
-        for j in range(self.everything.size):
-            if self.everything.variances[j] > 0 or not gains[j] > 0:
-                continue
-            if size == most and gains[j] <= gains[self.members[size - 1]]:
-                continue
-            size = min(size + 1, most)
-            k = size - 1
-            while k > m and gains[self.members[k - 1]] < gains[j]:
-                self.members[k] = self.members[k - 1]
-                k -= 1
-            self.members[k] = j
-        self.tableau.bases.size = size
+    cdef void read_gram(
+        self, Py_ssize_t t, Py_ssize_t start, Py_ssize_t count, double* out
+    ) noexcept nogil:
+        """out = gram[active, members[start:start + count]] / noise, for score t."""
+        cdef Py_ssize_t i, j
+        cdef double beta = 1 / self.noise[t]
+        cdef double* row
+        for i in range(self.n_active):
+            row = &self.gram[self.pattern[t], self.slot[self.members[i]], 0]
+            for j in range(count):
+                out[i * count + j] = beta * row[self.members[start + j]]
 
     cdef int build_tableau(self) except -1 nogil:
         cdef Bases* bases = &self.tableau.bases
@@ -312,8 +296,7 @@ cdef class Workspace:
         self.tableau.weighted = self.tableau.updates + self.n_scores * size * PENDING
         for j in range(size):
             at = self.members[j]
-            bases.variances[j] = self.everything.variances[at]
-            bases.precisions[j] = self.everything.precisions[at]
+            set_variance(bases, j, self.everything.variances[at])
             for t in range(3 * self.n_scores):
                 self.working_room[4 + t, j] = self.room[4 + t, at]
         cdef double* among = self.scratch_for(c * (c + max(2 * width, m)))
@@ -338,15 +321,11 @@ cdef class Workspace:
         cdef double beta = 1 / self.noise[t]
         cdef double* root = &self.roots[0] + t * m * m
         cdef double* lower = self.tableau.lower + t * size * size
-        cdef double* row
         for i in range(c):
             for j in range(i + 1):
                 lower[(m + i) * size + m + j] = beta * among[i * c + j]
         if m and c:
-            for i in range(m):
-                row = &self.gram[self.pattern[t], self.slot[self.members[i]], 0]
-                for j in range(c):
-                    cross[i * c + j] = beta * row[self.members[m + j]]
+            self.read_gram(t, m, c, cross)
             multiply_lower(False, m, c, root, m, cross, c)
             syrk(True, c, m, -1, cross, c, 1, lower + m * size + m, size)
             multiply_lower(True, m, c, root, m, cross, c)
@@ -374,12 +353,9 @@ cdef class Workspace:
             self.spend((bases.size + 1000.0) * bases.size * self.n_scores)
             made += 1
         for j in range(bases.size):
-            self.everything.variances[self.members[j]] = bases.variances[j]
-            self.everything.precisions[self.members[j]] = bases.precisions[j]
-        if self.estimate_noise:
-            self.propose_noise(bases, &self.members[0])
-            memcpy(&self.noise[0], &self.per_score[2, 0], self.n_scores * sizeof(double))
-        self.n_moves += made
+            set_variance(&self.everything, self.members[j], bases.variances[j])
+        propose_noise(&self.noise_search, bases, &self.members[0])
+        step_noise(&self.noise_search)
         return made
 
 

@@ -24,36 +24,6 @@ cdef enum:
     AHEAD = 2  # rows between asking for a value and using it
 
 
-cdef inline Py_ssize_t tile_width(const floating[:, :] X, Py_ssize_t longest) noexcept nogil:
-    return TILE if llabs(X.strides[0]) < llabs(X.strides[1]) else longest
-
-
-cdef vectorised add_moments(
-    Py_ssize_t n, Py_ssize_t step, const floating* row, const floating* first,
-    unaliased total, unaliased squares,
-) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double value
-    for j in range(n):
-        value = <double>row[j * step] - first[j * step]
-        total[j] += value
-        squares[j] += value * value
-
-
-def shifted_moments(const floating[:, :] X, double[::1] total, double[::1] squares):
-    """Add the column sums of X - X[0] to `total`, and those of its square to `squares`."""
-    cdef Py_ssize_t i, start = 0, width = tile_width(X, X.shape[1])
-    cdef Py_ssize_t step = X.strides[1] // <Py_ssize_t>sizeof(floating)
-    with nogil:
-        while start < X.shape[1]:
-            for i in range(1, X.shape[0]):
-                add_moments(
-                    min(width, X.shape[1] - start), step, &X[i, start], &X[0, start],
-                    &total[start], &squares[start],
-                )
-            start += width
-
-
 cdef vectorised convert(
     Py_ssize_t n, const floating* row, const double* offset, const double* factor, unaliased out
 ) noexcept nogil:
@@ -67,7 +37,8 @@ def gather(
     const double[::1] factor, double[:, ::1] out,
 ):
     """out = (X[:, columns] - offset) * factor"""
-    cdef Py_ssize_t i, j, start = 0, stop, n = columns.shape[0], width = tile_width(X, n)
+    cdef Py_ssize_t i, j, start = 0, stop, n = columns.shape[0]
+    cdef Py_ssize_t width = TILE if llabs(X.strides[0]) < llabs(X.strides[1]) else n
     cdef Py_ssize_t step = X.strides[1] // <Py_ssize_t>sizeof(floating)
     cdef Py_ssize_t across = TILE if width < n else 0, down = 0 if width < n else AHEAD
     cdef bint is_run = step == 1 and n > 0

@@ -54,8 +54,17 @@ cdef inline void invert_from_cholesky(blas_int n, double* a, blas_int lda) noexc
 
 cdef inline void invert_lower(blas_int n, double* lower, blas_int ldl) noexcept nogil:
     """lower = inv(lower), for a Cholesky factor."""
-    cdef blas_int info
-    dtrtri("U", "N", &n, lower, &ldl, &info)
+    # Band by band, as OpenBLAS inverts a few hundred rows at matrix-vector speed.
+    cdef blas_int info, size, done = 0
+    cdef double one = 1, minus_one = -1
+    cdef double* band
+    while done < n:
+        size, band = min(24 + done // 8, n - done), lower + <Py_ssize_t>done * ldl
+        dtrtri("U", "N", &size, band + done, &ldl, &info)
+        if done:
+            dtrmm("L", "U", "N", "N", &done, &size, &one, lower, &ldl, band, &ldl)
+            dtrmm("R", "U", "N", "N", &done, &size, &minus_one, band + done, &ldl, band, &ldl)
+        done += size
 
 
 cdef inline void square_lower(blas_int n, double* lower, blas_int ldl) noexcept nogil:

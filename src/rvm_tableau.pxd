@@ -37,6 +37,19 @@ cdef struct Tableau:
     Py_ssize_t n_pending
 
 
+cdef inline Bases bases_in(double[:, ::1] room, Py_ssize_t n_scores) noexcept nogil:
+    """Bases whose arrays are the 4 + 3 * n_scores rows of `room`."""
+    return Bases(
+        n_scores, room.shape[1], room.shape[1], &room[0, 0], &room[1, 0], &room[2, 0], &room[3, 0],
+        &room[4, 0], &room[4 + n_scores, 0], &room[4 + 2 * n_scores, 0],
+    )
+
+
+cdef inline void set_variance(Bases* bases, Py_ssize_t j, double variance) noexcept nogil:
+    bases.variances[j] = variance
+    bases.precisions[j] = 1 / variance if variance > 0 else 0
+
+
 cdef inline bint load(const Bases* bases, Py_ssize_t j, Coordinate* c) noexcept nogil:
     """Put basis j's sparsity and quality in c; false if it may not enter the model."""
     cdef double d, e, alpha = bases.precisions[j], largest = 0
@@ -79,6 +92,25 @@ cdef inline Py_ssize_t most_gainful(const Bases* bases) noexcept nogil:
         if bases.gains[j] > highest:
             best, highest = j, bases.gains[j]
     return best
+
+
+cdef inline Py_ssize_t list_candidates(
+    const Bases* bases, Py_ssize_t most, Py_ssize_t* out
+) noexcept nogil:
+    """Write up to `most` inactive bases of highest gain to `out`, and return their number."""
+    cdef Py_ssize_t j, k, count = 0
+    for j in range(bases.size):
+        if bases.variances[j] > 0 or not bases.gains[j] > 0:
+            continue
+        if count == most and bases.gains[j] <= bases.gains[out[count - 1]]:
+            continue
+        count = min(count + 1, most)
+        k = count - 1
+        while k > 0 and bases.gains[out[k - 1]] < bases.gains[j]:
+            out[k] = out[k - 1]
+            k -= 1
+        out[k] = j
+    return count
 
 
 cdef inline Py_ssize_t next_move(
@@ -179,4 +211,4 @@ cdef inline void move(Tableau* tableau, Py_ssize_t j, double variance) noexcept 
         )
         bases.diagonal[t * bases.stride + j] = d
     tableau.n_pending += 1
-    bases.variances[j], bases.precisions[j] = variance, new
+    set_variance(bases, j, variance)

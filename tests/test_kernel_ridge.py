@@ -95,3 +95,13 @@ def test_groups_keep_repeated_subjects_from_choosing_an_interpolating_penalty():
     X, y = rng.normal(size=(40, 200))[groups], rng.normal(size=40)[groups]
     assert KernelRidgeCV().fit(X, y).cv_results_["mean_error"].min() < 0.3
     assert KernelRidgeCV().fit(X, y, groups).cv_results_["mean_error"].min() > 0.8
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_fit_each_equals_separate_fits(kernel):
+    X, Y = cohort(40, 50, missing=0.1)
+    ys = [Y, Y[::-1], np.roll(Y, 1, axis=0), 2 * Y]
+    model = KernelRidgeCV(kernel=kernel, covariates=[0])
+    for y, fitted in zip(ys, list(model.fit_each(X, iter(ys))), strict=True):
+        assert_allclose(fitted.predict(X), model.fit(X, y).predict(X), atol=1e-7)
+        assert_allclose(fitted.alpha_, model.alpha_)

@@ -1,6 +1,5 @@
 """Large matrix operations in pieces, so that Ctrl-C gets in and temporaries stay small."""
 
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -34,14 +33,3 @@ def product(left: Floats, right: Floats) -> Floats:
 def squared_norms(rows: Floats) -> Floats:
     """The sum of squares of each row."""
     return np.vecdot(rows, rows)
-
-
-def require_memory(n_bytes: float, what: str, advice: str) -> None:
-    """Refuse work that needs more than the machine's memory."""
-    if hasattr(os, "sysconf") and n_bytes > (
-        total := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    ):
-        raise ValueError(
-            f"{what} needs about {n_bytes / 2**30:,.0f} GiB of memory, and this machine has "
-            f"{total / 2**30:,.0f} GiB. {advice}"
-        )

@@ -4,29 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.utils import assert_all_finite
 
 from fasmtfl import _rvm_linalg
 from fasmtfl.base import Features, Floats, Indices
 from fasmtfl.rvm.blocks import blocks, squared_norms
 
-_ROUNDING = 4 * np.finfo(np.float64).eps
 _CACHED_COLUMNS = 256  # a block of them stays in the processor's cache until BLAS reads it
-
-
-def column_moments(X: Features) -> tuple[Floats, Floats]:
-    """Each column's mean and standard deviation, the latter 0 if it varies only by rounding."""
-    total, squares = np.zeros((2, X.shape[1]))
-    for part in blocks(X.shape[1], len(X) // 16):
-        _rvm_linalg.shifted_moments(X[:, part], total[part], squares[part])
-    if not np.isfinite(squares).all() or not np.isfinite(X[0]).all():
-        assert_all_finite(X, input_name="X")
-        raise ValueError("X holds values too large to square; change its units.")
-    total /= len(X)
-    mean = X[0] + total
-    deviation = np.sqrt(np.maximum(squares / len(X) - total**2, 0))
-    deviation[deviation <= _ROUNDING * np.abs(mean)] = 0
-    return mean, deviation
 
 
 @dataclass(frozen=True)

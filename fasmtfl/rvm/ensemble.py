@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasmtfl.base import Features, Floats, Indices, check_count, check_number
+from fasmtfl.base import Features, Floats, Indices, check_count, check_number, require_memory
 from fasmtfl.folds import Fold, group_codes, make_folds
 from fasmtfl.parallel import single_threaded_blas
-from fasmtfl.rvm.blocks import require_memory
 from fasmtfl.rvm.elimination import Level, Settings, descend, level_sizes, whole_kernel
 from fasmtfl.rvm.estimators import RelevanceRegressor
 from fasmtfl.rvm.kernels import is_narrow, rbf_predict

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, assert_all_finite
 
+from fasmtfl._rvm import NOISE_FLOOR
 from fasmtfl.base import (
     Features,
     Floats,
@@ -26,7 +27,7 @@ from fasmtfl.rvm.kernels import Kernel, precomputed_kernel, principal_axes, rbf_
 from fasmtfl.rvm.model import KernelRegressor, Prepared, design_matrix, scored_rows
 from fasmtfl.rvm.ridge import held_out_noise
 from fasmtfl.rvm.scores import Scores
-from fasmtfl.rvm.solve import NOISE_FLOOR, Fit, Status, fit_rvm
+from fasmtfl.rvm.solve import Fit, Status, fit_rvm
 
 
 class RelevanceRegressor(KernelRegressor):
@@ -47,14 +48,15 @@ class RelevanceRegressor(KernelRegressor):
 
     def _score_sets(self) -> list[Indices]:
         """The scores that are modelled together."""
-        return np.split(np.arange(self.n_scores_), 1 if self.joint else self.n_scores_)
+        return list(np.arange(self.n_scores_).reshape(1 if self.joint else self.n_scores_, -1))
 
     def _record_convergence(self, statuses: list[Status]) -> None:
         self.n_iter_ = max(1, *(status.n_rounds for status in statuses))
         self.converged_ = all(status.converged for status in statuses)
         if not self.converged_:
             warnings.warn(
-                f"The evidence was still rising after max_iter={self.max_iter} rounds; raise it.",
+                f"The evidence had not peaked after {self.n_iter_} rounds "
+                f"(max_iter={self.max_iter}).",
                 ConvergenceWarning,
                 stacklevel=3,
             )
@@ -224,7 +226,7 @@ class JointRVM(RelevanceRegressor):
         dual, spread = np.zeros(data.Y.T.shape), np.zeros(self.n_scores_)
         for part in parts:
             posterior = part.fit.posterior
-            dual[np.ix_(part.columns, part.rows)] = part.fit.dual
+            dual[part.columns[:, None], part.rows] = part.fit.dual
             determined = (1 - (posterior.roots**2).sum(axis=1) / posterior.variances).sum(axis=1)
             spread[part.columns] = determined / (~np.isnan(part.scores.Y)).sum(axis=0)
         weights = dual @ kernel.matrix if kernel.factored else features.combine_rows(dual)
@@ -245,12 +247,13 @@ class JointRVM(RelevanceRegressor):
         for part in parts:
             posterior, scale = part.fit.posterior, part.scores.scale[:, None] / unit
             own = np.searchsorted(self.relevance_, part.relevance)
-            dual[np.ix_(part.columns, own)] = posterior.mean * scale
-            prior[np.ix_(part.columns, own)] = posterior.variances * scale**2
+            dual[part.columns[:, None], own] = posterior.mean * scale
+            prior[part.columns[:, None], own] = posterior.variances * scale**2
+            places = np.concatenate([np.arange(width), width + own])
             basis = kernel.rows(part.relevance)[:, part.rows] * unit
             for pattern in part.scores.varying_patterns():
                 roots = posterior.roots[pattern.scores] * scale[pattern.scores, None]
-                place = np.ix_(part.columns[pattern.scores], own, np.r_[:width, width + own])
+                place = part.columns[pattern.scores, None, None], own[:, None], places
                 explained = basis @ pattern.adjustment.inverse.T
                 self.posterior_root_[place] = np.concatenate([-roots @ explained, roots], axis=2)
         self.dual_coef_, self.prior_variance_ = self._like_y(dual, 0), self._like_y(prior, 0)
@@ -301,5 +304,5 @@ class JointRVM(RelevanceRegressor):
 
 def _interpolates(part: _Part) -> bool:
     posterior = part.fit.posterior
-    at_floor = (posterior.noise[part.scores.scale > 0] <= NOISE_FLOOR).any()
+    at_floor = (posterior.noise[part.scores.scale > 0] < 2 * NOISE_FLOOR).any()
     return bool(at_floor or len(posterior.active) > len(part.rows) / 2)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from fasmtfl import _rvm_linalg
-from fasmtfl.base import Features, Floats, Indices
-from fasmtfl.rvm.blocks import blocks, require_memory, squared_norms
+from fasmtfl.base import Features, Floats, Indices, require_memory
+from fasmtfl.rvm.blocks import blocks, squared_norms
 from fasmtfl.rvm.columns import Columns
 from fasmtfl.rvm.tridiagonal import Tridiagonal
 
@@ -84,10 +84,10 @@ def is_narrow(n_rows: int, n_columns: int) -> bool:
     return n_columns < _NARROW * n_rows
 
 
-def require_kernel_memory(n_rows: int, n_columns: int, extra_copies: int = 0) -> None:
+def require_kernel_memory(n_rows: int, n_columns: int) -> None:
     """Refuse a kernel of this shape if a fit's copies of it cannot be held."""
     require_memory(
-        8 * n_rows * n_columns * (_WORKING_COPIES + extra_copies),
+        8 * n_rows * n_columns * _WORKING_COPIES,
         f"A kernel model of {n_rows:,} rows",
         "Use fewer rows, or the linear kernel on fewer features than rows.",
     )

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from fasmtfl.base import Features, Floats, Indices, ScoreRegressor, check_number
 from fasmtfl.folds import Fold
-from fasmtfl.rvm.columns import Columns, column_moments
+from fasmtfl.moments import column_moments
+from fasmtfl.rvm.columns import Columns
 from fasmtfl.rvm.kernels import Kernel, linear_kernel, rbf_kernel
 
 
@@ -62,6 +63,9 @@ class KernelRegressor(ScoreRegressor):
     gamma: float | None
     standardize: bool
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "intercept_")
+
     def _prepare(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> Prepared:
         """Check the training data, forget any earlier fit, and record the columns' scaling."""
         if not isinstance(self.standardize, bool | np.bool_):
@@ -71,7 +75,7 @@ class KernelRegressor(ScoreRegressor):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         training = self._check_training(X, y, groups=groups, check_finite=False)
-        mean, deviations = column_moments(training.X)
+        mean, deviations = column_moments(training.X, np.ones(len(training.X)))
         is_feature = deviations > 0
         self.covariate_columns_ = training.covariates[is_feature[training.covariates]]
         is_feature[training.covariates] = False

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fasmtfl.base import Floats, Indices
+from fasmtfl.moments import reciprocal
 from fasmtfl.parallel import run_tasks
 from fasmtfl.rvm.columns import Columns
 from fasmtfl.rvm.fold_grams import Masks, task_slices
@@ -59,8 +60,8 @@ def _weigh(models: list[Sensitivity], task: tuple[Columns, Masks]) -> Floats:
 def top_features(strength: Floats, size: int) -> Masks:
     """`size` features: each score's k strongest, for the largest k that fits.
 
-    Places left over go to the next in rank, lower positions first. `strength` is (scores,
-    features), with more than `size` features.
+    Places left over go to those next in rank that come nearest their score's strongest, then to
+    lower positions. `strength` is (scores, features), with more than `size` features.
     """
     falling = np.sort(strength, axis=1)[:, ::-1, None]
     low, high = size // len(strength), size
@@ -70,5 +71,7 @@ def top_features(strength: Floats, size: int) -> Masks:
         low, high = (middle, high) if fits else (low, middle - 1)
     chosen = np.logical_or.reduce(strength > falling[:, low])
     next_in_rank = np.flatnonzero((strength == falling[:, low]).any(axis=0) & ~chosen)
+    share = (strength[:, next_in_rank] * reciprocal(falling[:, 0])).max(axis=0)
+    next_in_rank = next_in_rank[np.argsort(-share, kind="stable")]
     chosen[next_in_rank[: size - np.count_nonzero(chosen)]] = True
     return chosen

@@ -5,18 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from fasmtfl._rvm import Workspace
-from fasmtfl.base import Floats, Indices
+from fasmtfl._rvm import NOISE_FLOOR, Workspace
+from fasmtfl.base import Floats, Indices, require_memory
 from fasmtfl.parallel import checkpoint
-from fasmtfl.rvm.blocks import product, require_memory
+from fasmtfl.rvm.blocks import product
 from fasmtfl.rvm.kernels import Kernel
 from fasmtfl.rvm.scores import Adjustment, Pattern, Scores
 
-NOISE_FLOOR = 1e-6
 _NEGLIGIBLE = 1e-24  # a squared norm, relative to the kernel's, that rounding alone can leave
 
 _reserve = partial(
-    require_memory, what="This relevance vector fit", advice="Use fewer rows or scores."
+    require_memory, job="This relevance vector fit", remedy="Use fewer rows or scores."
 )
 
 

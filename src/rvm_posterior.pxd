@@ -1,0 +1,38 @@
+"""What follows from `root`, the inverse Cholesky factor of the weights' posterior precision."""
+from blas cimport multiply_lower
+from simd cimport unaliased, vectorised
+
+
+cdef inline vectorised posterior_moments(
+    Py_ssize_t m, const double* root, const double* projections,
+    unaliased whitened, unaliased mean, unaliased variance,
+) noexcept nogil:
+    """whitened = root @ projections; mean = whitened @ root; variance = (root ** 2).sum(axis=0)"""
+    cdef Py_ssize_t i, j
+    cdef double total
+    for i in range(m):
+        total = mean[i] = variance[i] = 0
+        for j in range(i + 1):
+            total += root[i * m + j] * projections[j]
+        whitened[i] = total
+        for j in range(i + 1):
+            mean[j] += root[i * m + j] * total
+            variance[j] += root[i * m + j] * root[i * m + j]
+
+
+cdef inline vectorised explain(
+    Py_ssize_t m, Py_ssize_t n, const double* root, const double* mean,
+    double* cross, unaliased fitted, unaliased explained,
+) noexcept nogil:
+    """fitted = mean @ cross; cross = root @ cross; explained = (cross ** 2).sum(axis=0)"""
+    cdef Py_ssize_t k, j
+    for j in range(n):
+        fitted[j] = explained[j] = 0
+    for k in range(m):
+        for j in range(n):
+            fitted[j] += mean[k] * cross[k * n + j]
+    if m:
+        multiply_lower(False, m, n, root, m, cross, n)
+    for k in range(m):
+        for j in range(n):
+            explained[j] += cross[k * n + j] * cross[k * n + j]
