@@ -212,6 +212,14 @@ def test_categories_are_encoded_by_name(files):
     np.testing.assert_array_equal(cohort.X.iloc[:, 2:].T, list(expected.values()))
 
 
+def test_blocks_are_labels_and_never_features(files):
+    cohort = load_cohort(
+        files("id,a,b,y\np,1.5,02,1\nq,2.5,2,2\nr,3.5,,3\n"), targets="y", blocks="b"
+    )
+    assert cohort.blocks.tolist() == ["2", "2", ""]
+    assert cohort.X.columns.tolist() == ["a"]
+
+
 def test_a_code_is_not_a_category(files):
     paths = files(FEATURES, PEOPLE.replace(",7,", ",-4,"))
     with pytest.raises(ValueError, match="'site' has -4"):

@@ -26,6 +26,7 @@ from fasmtfl.io.steps import (
     check_roles,
     drop_sparse_rows,
     join_sources,
+    read_blocks,
     read_groups,
     read_measures,
     read_scores,
@@ -46,6 +47,7 @@ class Cohort:
     X : the features, then the encoded covariates, indexed by id. NaN is a missing cell.
     Y : the scores. NaN is a missing score.
     groups : a label per row if some rows must stay in one fold, else None.
+    blocks : each row's block for `permutation_test`, or None.
     visits : each row's visit if the features have visits, else None.
     covariates : the columns of X that are covariates.
     graph, standardize : what to give `evaluate` for this kind of data.
@@ -57,6 +59,7 @@ class Cohort:
     X: pd.DataFrame
     Y: pd.DataFrame
     groups: Labels | None
+    blocks: Labels | None
     visits: Labels | None
     covariates: list[str]
     graph: Any
@@ -76,6 +79,7 @@ def load_cohort(
     covariates: Names = (),
     categorical: Names = (),
     groups: Names | None = None,
+    blocks: str | None = None,
     missing: Any = None,
     include: Names = (),
     exclude: Names = (),
@@ -100,6 +104,7 @@ def load_cohort(
     covariates : columns that enter the model unpenalised.
     categorical : covariates whose numbers are labels, besides those named like a site or sex.
     groups : columns, such as a family, whose rows must stay in one fold.
+    blocks : a column, such as the site, within whose values subjects may be permuted.
     missing : codes for a missing value, for all columns (`[-4, -1]`) or some
         (`{"IQ": -9999}`, `"IQ=-9999"`). `"none"` declares that there are none.
     include, exclude : names or shell-style patterns of the feature columns to use or leave out.
@@ -116,7 +121,9 @@ def load_cohort(
     A `Cohort`. Its `notes` say who and what was left out.
     """
     notes = Notes()
-    roles = Roles(as_names(targets), as_names(covariates), as_names(groups), icv, images, id, visit)
+    roles = Roles(
+        as_names(targets), as_names(covariates), as_names(groups), icv, images, id, visit, blocks
+    )
     check_roles(roles, as_names(categorical))
     sources = read_sources(features, scores, roles, where, mask, notes)
     roster = join_sources(sources, roles, notes)
@@ -137,7 +144,10 @@ def load_cohort(
     levels = find_levels(roster, roles.covariates, keys_of(as_names(categorical)), reader)
     columns = encode(roster, levels, reader)
     require_values({**dict(Y.items()), **columns})
-    labels = read_groups(roster, roles)
+    labels: dict[str, Any] = {
+        "groups": read_groups(roster, roles),
+        "blocks": read_blocks(roster, blocks),
+    }
     ranges = rounded_ranges(list(columns), np.transpose(list(columns.values()))) if columns else {}
     X: Features
     if paths:
@@ -159,7 +169,7 @@ def load_cohort(
     )
     cohort = _assemble(roster, recipe, X, columns, [*sources.files, *paths, *filter(None, [mask])])
     graph = "correlation" if grid is None else neighbour_graph(grid, len(columns))
-    return replace(cohort, Y=Y.set_axis(cohort.X.index), groups=labels, graph=graph)
+    return replace(cohort, Y=Y.set_axis(cohort.X.index), graph=graph, **labels)
 
 
 def load_new_subjects(
@@ -225,6 +235,7 @@ def _assemble(
         X=pd.DataFrame(X, index, recipe.columns(), copy=False),
         Y=pd.DataFrame(index=index),
         groups=None,
+        blocks=None,
         visits=roster.visits,
         covariates=list(columns),
         graph="correlation",

@@ -32,11 +32,12 @@ class Roles:
     images: str | None = None
     id: str | None = None
     visit: str | None = None
+    blocks: str | None = None
 
     @property
     def read(self) -> list[str]:
         """The columns whose values are needed."""
-        names = [*self.targets, *self.covariates, *self.groups, self.icv, self.images]
+        names = [*self.targets, *self.covariates, *self.groups, self.blocks, self.icv, self.images]
         return [name for name in names if name]
 
 
@@ -77,7 +78,7 @@ def read_sources(
     others = [file for path in _expand(scores) for file in _score_tables(path)]
     others = [path for path in _distinct(others) if path.resolve() not in map(Path.resolve, tables)]
     wanted = keys_of([*roles.read, id, visit])
-    labels = keys_of([*roles.groups, id, visit])
+    labels = keys_of([*roles.groups, roles.blocks, id, visit])
     reserved = keys_of([*roles.targets, *roles.groups, roles.icv])
     names = _short_names([*tables, *others])
     sources = [

@@ -11,7 +11,7 @@ from fasmtfl.base import Floats
 from fasmtfl.io.join import Roster
 from fasmtfl.io.keys import Labels, Source
 from fasmtfl.io.messages import Notes, count, listing, option
-from fasmtfl.io.names import SUBJECT_COLUMN, column_key, fold, matches, subject_key
+from fasmtfl.io.names import SUBJECT_COLUMN, column_key, fold, level_key, matches, subject_key
 from fasmtfl.io.sources import Roles, Sources, keys_of
 from fasmtfl.io.values import NumberReader
 
@@ -103,6 +103,16 @@ def drop_sparse_rows(roster: Roster, X: Floats) -> Floats:
     roster.keep(enough, "lacking over half of the features")
     roster.note_gaps()
     return X if enough.all() else X[enough]
+
+
+def read_blocks(roster: Roster, name: str | None) -> Labels | None:
+    """Each row's block for permutations. The rows without one form a block together."""
+    if not name:
+        return None
+    labels = roster.labels(name, level_key)
+    text = f"{name} is missing in {{}}, taken as one block"
+    roster.notes.add("Blocks", "values", text, roster.ids[pd.isna(labels)], "row")
+    return np.where(pd.isna(labels), "", labels)
 
 
 def read_groups(roster: Roster, roles: Roles) -> Labels | None:
