@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from fasmtfl.base import Floats, Indices
-from fasmtfl.moments import reciprocal
 from fasmtfl.parallel import run_tasks
 from fasmtfl.rvm.columns import Columns
 from fasmtfl.rvm.fold_grams import Masks, task_slices
@@ -71,7 +70,7 @@ def top_features(strength: Floats, size: int) -> Masks:
         low, high = (middle, high) if fits else (low, middle - 1)
     chosen = np.logical_or.reduce(strength > falling[:, low])
     next_in_rank = np.flatnonzero((strength == falling[:, low]).any(axis=0) & ~chosen)
-    share = (strength[:, next_in_rank] * reciprocal(falling[:, 0])).max(axis=0)
+    share = (strength[:, next_in_rank] / np.where(falling[:, 0], falling[:, 0], 1)).max(axis=0)
     next_in_rank = next_in_rank[np.argsort(-share, kind="stable")]
     chosen[next_in_rank[: size - np.count_nonzero(chosen)]] = True
     return chosen
