@@ -73,7 +73,7 @@ def add_gram(const double[:, ::1] block, bint transpose, double[:, ::1] out):
             )
 
 
-cdef vectorised add_rows(
+cdef vectorised add_lower(
     Py_ssize_t n, unaliased matrix, double factor, unaliased out
 ) noexcept nogil:
     cdef Py_ssize_t i, j
@@ -82,10 +82,27 @@ cdef vectorised add_rows(
             out[i * n + j] += factor * matrix[i * n + j]
 
 
-def add_lower(double[:, ::1] matrix, double factor, double[:, ::1] out):
-    """out += factor * tril(matrix)"""
+def sweep(
+    const double[:, ::1] block, const unsigned short[::1] codes, double[:, ::1] total,
+    double[:, :, ::1] grams,
+):
+    """Add block @ block.T to `total`, a stretch of equal codes at a time (lower triangles).
+
+    `codes` has one more entry than there are columns. Where bit k turns off after a stretch,
+    `total` is added to grams[k]; where it turns on, subtracted.
+    """
+    cdef Py_ssize_t k, stop, start = 0, n = block.shape[0], width = block.shape[1]
+    cdef int change
     with nogil:
-        add_rows(out.shape[0], &matrix[0, 0], factor, &out[0, 0])
+        for stop in range(1, width + 1):
+            if stop < width and codes[stop] == codes[start]:
+                continue
+            syrk(False, n, stop - start, 1, &block[0, start], width, 1, &total[0, 0], n)
+            for k in range(grams.shape[0]):
+                change = (codes[start] >> k & 1) - (codes[stop] >> k & 1)
+                if change:
+                    add_lower(n, &total[0, 0], change, &grams[k, 0, 0])
+            start = stop
 
 
 def mirror(double[:, ::1] matrix):

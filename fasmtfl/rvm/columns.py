@@ -59,15 +59,11 @@ class Columns:
             _rvm_linalg.gather(self.X, self.index[part], self.mean[part], self.factor[part], block)
             yield part, block
 
-    def add_gram(self, out: Floats) -> None:
-        """Add the rows' inner products to the lower triangle of `out`."""
-        for _, block in self.read_blocks(out.size):
-            _rvm_linalg.add_gram(block, False, out)
-
     def gram(self) -> Floats:
         """values @ values.T"""
         out = np.zeros((len(self.X), len(self.X)))
-        self.add_gram(out)
+        for _, block in self.read_blocks(out.size):
+            _rvm_linalg.add_gram(block, False, out)
         _rvm_linalg.mirror(out)
         return out
 

@@ -17,7 +17,7 @@ from fasmtfl.rvm.columns import Columns
 
 Masks = NDArray[np.bool_]
 
-_SHORTEST_STRETCH = 64  # columns, on average, for which one more stretch pays
+_SHORTEST_STRETCH = 12  # columns, on average, for which one more stretch pays
 _MOST_SETS = 12
 _MOST_TASKS = 4
 
@@ -63,16 +63,7 @@ def _sweep(columns: Columns, task: tuple[Indices, NDArray[np.uint16], int]) -> F
     order, codes, n_sets = task
     columns, n_rows = columns.take(order), len(columns.X)
     total, grams = np.zeros((n_rows, n_rows)), np.zeros((n_sets, n_rows, n_rows))
-
-    def switch(old: int, new: int) -> None:
-        for bit, gram in enumerate(grams):
-            if (old ^ new) >> bit & 1:
-                _rvm_linalg.add_lower(total, -1 if new >> bit & 1 else 1, gram)
-
-    current = int(codes[0])
-    starts = np.flatnonzero(np.diff(codes)) + 1
-    for start, stop in pairwise([0, *starts.tolist(), len(codes)]):
-        switch(current, current := int(codes[start]))
-        columns.take(slice(start, stop)).add_gram(total)
-    switch(current, 0)
+    codes = np.append(codes, np.uint16(0))
+    for part, block in columns.read_blocks(4 * total.size):
+        _rvm_linalg.sweep(block, codes[part.start : part.stop + 1], total, grams)
     return grams

@@ -46,12 +46,13 @@ def _weigh(models: list[Sensitivity], task: tuple[Columns, Masks]) -> Floats:
     out = np.empty((*linear.shape[:2], len(columns)))
     flat = linear.reshape(-1, linear.shape[2])
     flops = 2 * (linear.size + sum(model.quadratic.size for model in models))
+    with_forms = [(k, model) for k, model in enumerate(models) if len(model.rows)]
     for part, block in columns.read_blocks(flops):
         out[:, :, part] = (flat @ block).reshape(*linear.shape[:2], -1)
-        for weights, mask, model in zip(out[:, :, part], kept[:, part], models, strict=True):
-            if len(model.rows):
-                values = block[model.rows][:, mask]
-                weights[:, mask] += np.einsum("tij,ij->tj", model.quadratic @ values, values)
+        for k, model in with_forms:
+            own = np.flatnonzero(kept[k, part])
+            values = block[model.rows].take(own, axis=1)
+            out[k][:, part.start + own] += np.einsum("tij,ij->tj", model.quadratic @ values, values)
     out *= kept[:, None]
     return out
 
