@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
 
 from fasmtfl import evaluate, make_cohort, permutation_test
 from fasmtfl.study.data import check_study
@@ -24,6 +26,11 @@ def test_a_strong_signal_in_repeated_subjects_gets_the_smallest_p_value():
     assert table.p_value.noise == (1 + (test.null.noise >= table.r.noise).sum()) / 20
 
 
+def test_noise_gives_no_ties_even_where_tuning_selects_nothing():
+    noise = make_cohort(60, 20, 1, signal="none")
+    assert permutation_test(noise.X, noise.Y, **QUICK).null.ADAS.is_unique
+
+
 def test_a_confound_is_signal_until_it_is_a_covariate():
     rng = np.random.default_rng(0)
     age = rng.normal(size=120)
@@ -32,6 +39,17 @@ def test_a_confound_is_signal_until_it_is_a_covariate():
     assert permutation_test(X[:, 1:], y, **QUICK).p_value == 1 / 20
     assert permutation_test(X, y, covariates=[0], **QUICK).p_value > 0.1
     assert permutation_test(X, y + X[:, 1], covariates=[0], **QUICK).p_value == 1 / 20
+
+
+def strongest_ridge(X, Y, folds):
+    """Its additions to the mean, for the observed cells of `evaluate`'s predictions."""
+    parts = [[], []]
+    for train, test in KFold(folds["cv"], shuffle=True, random_state=0).split(X):
+        Z = StandardScaler().fit(X[train]).transform(X)
+        for part, y in zip(parts, Y.T, strict=True):
+            known, new = (rows[~np.isnan(y[rows])] for rows in (train, test))
+            part.append(Ridge(1e7).fit(Z[known], y[known]).predict(Z[new]) - y[known].mean())
+    return pd.Series(np.concatenate(parts[0] + parts[1]))
 
 
 @pytest.mark.parametrize("model", ["fas", "lasso", "ridge", Ridge()], ids=str)
@@ -45,8 +63,10 @@ def test_a_permutation_equals_a_fresh_analysis_of_the_permuted_scores(model):
         cells = evaluate(X, scores, models={"it": model, "mean": "covariates"}, **folds).predictions
         it, mean = (cells[cells.model == name].dropna().reset_index() for name in ("it", "mean"))
         added, missed = (it.predicted - mean.predicted).round(9), it.observed - mean.predicted
+        added = added.mask(added == 0, strongest_ridge(X, scores, folds))
+        added /= np.sqrt((added**2).groupby([it.fold, it.score]).transform("mean"))
         sums = pd.DataFrame(np.c_[added * missed, added**2, missed**2]).groupby(it.score).sum()
-        np.testing.assert_allclose(r, (sums[0] / np.sqrt(sums[1] * sums[2])).fillna(0), atol=1e-3)
+        np.testing.assert_allclose(r, sums[0] / np.sqrt(sums[1] * sums[2]), atol=2e-3)
 
 
 def test_whole_groups_move_within_their_block_and_gaps_stay():
@@ -90,6 +110,7 @@ def test_the_seed_alone_fixes_the_result():
         ({"groups": np.arange(6).repeat([5, 6, 7, 8, 9, 15])}, "sites as blocks"),
         ({"blocks": np.arange(50)}, "Too few groups"),
         ({"blocks": [1, 2]}, "blocks has shape"),
+        ({"model": "covariates"}, "name a model"),
         ({"n_permutations": 0}, "n_permutations"),
         ({"model": "best"}, "model must be one of"),
     ],

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from fasmtfl.base import Floats, check_count
 from fasmtfl.folds import Fold
 from fasmtfl.metrics import count_observed, spread
-from fasmtfl.parallel import checkpoint, run_tasks
+from fasmtfl.parallel import run_tasks
 from fasmtfl.study.data import StudyData, check_study, outer_folds
 from fasmtfl.study.models import (
     DEFAULT_MODELS,
@@ -42,6 +42,7 @@ class _Outcome:
     """One model in one fold."""
 
     predicted: Floats
+    metrics: Floats
     chosen: dict[str, Floats]
     converged: bool
 
@@ -97,7 +98,7 @@ def evaluate(
     order = sorted(chosen_models, key=lambda label: -_cost(chosen_models[label]))
     tasks = [(label, number) for label in order for number in range(len(folds))]
     fitted = run_tasks(
-        partial(_fit_fold, data, options),
+        partial(_fit_fold, data, options, spread(data.Y)),
         [(chosen_models[label], folds[number]) for label, number in tasks],
         n_jobs=n_jobs,
         progress="Cross-validation",
@@ -133,12 +134,14 @@ def _cost(model: Any) -> float:
     return MODELS[model].cost if isinstance(model, str) else np.inf
 
 
-def _fit_fold(data: StudyData, options: Options, task: tuple[Any, Fold]) -> _Outcome:
+def _fit_fold(data: StudyData, options: Options, sd: Floats, task: tuple[Any, Fold]) -> _Outcome:
     model, fold = task
     training, test_X = data.split(fold)
     estimator = fit_model(model, training, options)
+    predicted = predict_scores(estimator, test_X)
     return _Outcome(
-        predicted=predict_scores(estimator, test_X),
+        predicted=predicted,
+        metrics=measure(data.Y[fold[1]], predicted, sd),
         chosen=tuned_settings(estimator, len(data.scores)),
         converged=has_converged(estimator),
     )
@@ -169,15 +172,14 @@ def _predictions(
 def _fold_metrics(
     data: StudyData, folds: list[Fold], outcomes: dict[str, list[_Outcome]]
 ) -> pd.DataFrame:
-    sd, labels = spread(data.Y), metric_labels(data.scores)
+    labels = metric_labels(data.scores)
     counts = [metric_counts(data.Y[test]) for _, test in folds]
-    records = []
-    for model, each in outcomes.items():
-        for number, ((_, test), outcome) in enumerate(zip(folds, each, strict=True)):
-            checkpoint()
-            values = measure(data.Y[test], outcome.predicted, sd)
-            for label, value, n in zip(labels, values, counts[number], strict=True):
-                records.append((model, number, *label, value, n))
+    records = [
+        (model, number, *label, value, n)
+        for model, each in outcomes.items()
+        for number, outcome in enumerate(each)
+        for label, value, n in zip(labels, outcome.metrics, counts[number], strict=True)
+    ]
     return pd.DataFrame(records, columns=["model", "fold", "score", "metric", "value", "n"])
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from fasmtfl.base import Features, Floats, check_count, check_same_rows
 from fasmtfl.folds import Fold
 from fasmtfl.metrics import count_observed, spread
+from fasmtfl.moments import column_moments, products, reciprocal
 from fasmtfl.parallel import checkpoint, run_tasks
 from fasmtfl.rvm.scores import Scores
 from fasmtfl.study.baselines import covariate_design
@@ -108,7 +109,8 @@ def permutation_test(
     -------
     A `PermutationTest`.
     """
-    check_model(model)
+    if check_model(model) == "covariates":
+        raise ValueError("The covariates are what a permutation test compares with; name a model.")
     if check_count("n_permutations", n_permutations) > _MAX_PERMUTATIONS:
         raise ValueError(f"n_permutations can be at most {_MAX_PERMUTATIONS:,}.")
     check_same_rows(X=X, Y=Y, blocks=blocks)
@@ -126,8 +128,7 @@ def permutation_test(
         progress="Permutations",
     )
     totals = np.concatenate(sums).reshape(len(folds), len(numbers), 3, -1).sum(axis=0)
-    norms = np.sqrt(totals[:, 1]) * np.sqrt(totals[:, 2])
-    r = totals[:, 0] / np.where(norms > 0, norms, np.inf)
+    r = totals[:, 0] * reciprocal(np.sqrt(totals[:, 1] * totals[:, 2]))
     table = _p_values(data, r)
     settings = {
         "model": model if isinstance(model, str) else type(model).__name__,
@@ -162,13 +163,46 @@ def _run_batch(
     design, test_design = np.split(covariate_design(Z), [len(train)])
     sd = spread(data.Y)
     floor = np.where(sd > 0, _NEGLIGIBLE * sd, np.inf)
+    precision = _feature_precision(training, options.standardize)
     sums = []
     for Y, predicted in zip(permuted, predictions, strict=True):
-        baseline = test_design @ Scores(Y[train], design).baseline.T
+        scores = Scores(Y[train], design)
+        baseline = test_design @ scores.baseline.T
         missed, added = Y[test] - baseline, predicted - baseline
-        added[np.isnan(missed) | (np.abs(added) < floor)] = 0
-        sums.append(np.nansum([added * missed, added**2, missed**2], axis=1))
+        empty = np.abs(added).max(axis=0) < floor
+        added[:, empty] = 0
+        if empty.any() and isinstance(model, str):
+            direction = _first_direction(scores, training.X, test_X, test_design, precision)
+            added[:, empty] = direction[:, empty]
+        sums.append(_correlation_sums(added, missed))
     return np.array(sums)
+
+
+def _feature_precision(data: StudyData, standardize: bool) -> Floats:
+    """The squared factor by which a model scales each feature; 0 for those it cannot use."""
+    _, sd = column_moments(data.X, np.ones(len(data.X)))
+    sd[data.covariates] = 0
+    return reciprocal(sd) ** 2 if standardize else np.sign(sd)
+
+
+def _first_direction(
+    scores: Scores, X: Features, test_X: Features, test_design: Floats, precision: Floats
+) -> Floats:
+    """What ridge regression adds to the covariates at its strongest penalty, up to a factor.
+
+    On noise, tuning often selects nothing. Counting that as r = 0 would tie many permutations, and
+    make the null too narrow for a noise score that is fitted beside a real one.
+    """
+    weights = products(scores.targets, X) * precision
+    fitted = np.where(np.isnan(scores.Y), np.nan, products(weights, X.T).T)
+    return products(weights, test_X.T).T - test_design @ Scores(fitted, scores.design).baseline.T
+
+
+def _correlation_sums(added: Floats, missed: Floats) -> Floats:
+    """Every fold's additions get the same size, so that how hard it shrinks does not count."""
+    added = np.where(np.isnan(missed), 0, added)
+    added *= np.sqrt(count_observed(missed) * reciprocal((added**2).sum(axis=0)))
+    return np.nansum([added * missed, added**2, missed**2], axis=1)
 
 
 def _predict_each(

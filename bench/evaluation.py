@@ -1,0 +1,43 @@
+"""`evaluate` with its default models: `speed` on one and two threads, or its `accuracy`."""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+from bench.cohorts import HAS_REAL_DATA, TABLE_COHORTS, table_cohort
+from bench.timing import best_time, print_table
+from fasmtfl import evaluate, make_cohort
+
+
+def speed():
+    rows = []
+    for name in TABLE_COHORTS:
+        X, Y, groups = table_cohort(name)
+        run = partial(evaluate, X, Y, groups=groups)
+        one, two = (best_time(partial(run, n_jobs=n), budget=5, most=3)[0] for n in (1, 2))
+        rows.append([name, one, two, one / two])
+    print_table(["Cohort", "One thread (s)", "Two threads (s)", "Speed-up"], rows)
+
+
+def accuracy():
+    if HAS_REAL_DATA:
+        X, Y, _ = table_cohort("stroke")
+        summary = evaluate(X, Y).summary()
+        columns = [("CC", "y0"), ("CC", "y1"), ("nMSE", "")]
+        rows = [[f"`{model}`", *cells] for model, cells in summary[columns].iterrows()]
+        print_table(["Stroke regions", "NIHSS r", "Rankin r", "nMSE"], rows)
+    rows = []
+    for name, prepare in {"Kept together": lambda table: table, "Ids removed": np.array}.items():
+        values = []
+        for seed in range(10):
+            noise = make_cohort(60, 100, 2, signal="none", visits=3, seed=seed)
+            table = evaluate(prepare(noise.X), prepare(noise.Y), models=["fas"]).metrics
+            means = table.groupby("metric")[["mean", "pooled"]].mean()
+            values.append([means.pooled.R2, means["mean"].CC, means.pooled.CC])
+        rows.append([name, *(f"{value:z.2f}" for value in np.mean(values, axis=0))])
+    print_table(["Visits, pure noise", "R2", "r, mean of folds", "r, pooled"], rows)
+
+
+if __name__ == "__main__":
+    accuracy() if sys.argv[1:] == ["accuracy"] else speed()
