@@ -155,11 +155,22 @@ def test_components_are_those_of_scikit_learns_pca(kernel, p):
     X, Y = cohort(70, p)
     X[:, :3] *= 4
     pca = PCA(5, svd_solver="full").fit(X[:50])
-    options = {"kernel": kernel, "standardize": False}
+    options = {"kernel": kernel, "standardize": False, "noise": "evidence"}
     expected = JointRVM(**options).fit(pca.transform(X[:50]), Y[:50]).predict(pca.transform(X))
     assert_allclose(
         JointRVM(n_components=5, **options).fit(X[:50], Y[:50]).predict(X), expected, 1e-6
     )
+
+
+@pytest.mark.parametrize("n_components", [None, 30])
+def test_intervals_cover_with_far_more_features_than_rows(n_components):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1150, 1000))
+    X[:, :10] += rng.normal(size=(1150, 1))
+    y = X[:, :10].sum(axis=1) / 2 + rng.normal(size=1150)
+    model = JointRVM(n_components=n_components).fit(X[:150], y[:150])
+    mean, std = model.predict(X[150:], return_std=True)
+    assert 0.92 <= np.mean(np.abs(mean - y[150:]) <= 1.96 * std) <= 0.98
 
 
 def test_repeated_rows_and_exact_scores_converge():

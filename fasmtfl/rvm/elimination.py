@@ -11,7 +11,7 @@ from fasmtfl.folds import Fold
 from fasmtfl.parallel import run_tasks
 from fasmtfl.rvm.columns import Columns
 from fasmtfl.rvm.fold_grams import Masks, fold_grams
-from fasmtfl.rvm.kernels import Kernel, default_gamma, is_narrow, rbf
+from fasmtfl.rvm.kernels import Kernel, as_rbf, is_narrow
 from fasmtfl.rvm.model import scored_rows
 from fasmtfl.rvm.ranking import Sensitivity, feature_weights, rbf_quadratic, top_features
 from fasmtfl.rvm.ridge import held_out_noise
@@ -128,19 +128,11 @@ def _kernels(features: Columns, kept: Masks, size: int, settings: Settings) -> l
     return [Kernel(gram, linear=True) for gram in fold_grams(features, kept, settings.n_jobs)]
 
 
-def _as_rbf(kernel: Kernel, train: Indices, gamma: float | None) -> tuple[Kernel, float]:
-    gram = np.zeros((len(kernel),) * 2) if kernel.factored else kernel.matrix.copy()
-    norms = gram.diagonal().copy()
-    share = np.bincount(train, minlength=len(gram)) / len(train)
-    gamma = gamma or default_gamma(2 * float(norms @ share - share @ gram @ share))
-    return Kernel(rbf(gram, norms, norms, gamma)), gamma
-
-
 def _fit_member(design: Floats, settings: Settings, task: tuple[Split, Kernel]) -> Member:
     split, kernel = task
     gamma = 0.0
     if not settings.linear:
-        kernel, gamma = _as_rbf(kernel, split.train, settings.gamma)
+        kernel, gamma = as_rbf(kernel, split.train, settings.gamma)
     training, noise = kernel.take(split.train), split.noise
     if settings.anchored and noise is None:
         noise = held_out_noise(training, split.scores, split.groups)

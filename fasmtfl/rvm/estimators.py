@@ -23,7 +23,8 @@ from fasmtfl.folds import group_codes
 from fasmtfl.parallel import single_threaded_blas
 from fasmtfl.rvm.blocks import squared_norms
 from fasmtfl.rvm.columns import Columns
-from fasmtfl.rvm.kernels import Kernel, precomputed_kernel, principal_axes, rbf_blocks
+from fasmtfl.rvm.components import component_noise, principal_axes
+from fasmtfl.rvm.kernels import Kernel, linear_kernel, precomputed_kernel, rbf_blocks
 from fasmtfl.rvm.model import KernelRegressor, Prepared, design_matrix, scored_rows
 from fasmtfl.rvm.ridge import held_out_noise
 from fasmtfl.rvm.scores import Scores
@@ -150,18 +151,27 @@ class JointRVM(RelevanceRegressor):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Fit. NaN in y is a missing score; `groups` are left out whole to estimate the noise."""
         self._check_solver("linear", "rbf", "precomputed")
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
         data = self._prepare(X, y, groups)
         codes = None if groups is None else group_codes(groups, len(data.Y))
         with single_threaded_blas:
-            kernel, features, axes = self._training_kernel(data)
-            parts = self._fit_parts(data, kernel, codes)
+            features, scores, axes, whole = data.features, Scores(data.Y, data.design), None, None
+            if self.n_components is not None and self.kernel != "precomputed":
+                count, whole = (
+                    check_count("n_components", self.n_components),
+                    linear_kernel(features),
+                )
+                axes = principal_axes(features, whole, count)
+                features, self.n_components_ = Columns.unscaled(features.project(axes)), len(axes)
+            kernel = self._training_kernel(data, features)
+            noise = self._fixed_noise(kernel, whole, scores, codes)
+            parts = self._fit_parts(kernel, scores, noise)
             self._store_posterior(parts)
             if kernel.linear:
                 self._store_weights(data, kernel, features, axes, parts)
             else:
                 self._store_expansion(data, kernel, features, parts)
+                if axes is not None:
+                    self.components_ = axes
         self._record_convergence([part.fit.posterior.status for part in parts])
         if self.noise == "evidence" and any(map(_interpolates, parts)):
             warnings.warn(
@@ -171,31 +181,31 @@ class JointRVM(RelevanceRegressor):
             )
         return self
 
-    def _training_kernel(self, data: Prepared) -> tuple[Kernel, Columns, Floats | None]:
-        """The kernel, the columns that it was made from, and any principal axes behind those."""
-        features, axes = data.features, None
-        if self.kernel == "precomputed":
-            if self.covariates is not None and np.size(self.covariates):
-                raise ValueError("covariates are columns of X, and a precomputed kernel has none.")
-            kernel, self.kernel_unit_ = precomputed_kernel(features.X)
-            return kernel, features, None
-        if self.n_components is not None:
-            axes = principal_axes(features, self.n_components)
-            features = Columns.unscaled(features.project(axes))
-            self.n_components_ = len(axes)
-            if self.kernel == "rbf":
-                self.components_ = axes
-        return self._kernel(features, data, may_factor=True), features, axes
+    def _fixed_noise(
+        self, kernel: Kernel, before_pca: Kernel | None, scores: Scores, groups: Indices | None
+    ) -> Floats | None:
+        if self.noise == "evidence":
+            return None
+        if before_pca is None or before_pca.factored:
+            return held_out_noise(kernel, scores, groups)
+        gamma = None if kernel.linear else self.scaled_gamma_
+        return component_noise(before_pca, kernel, self.n_components_, gamma, scores, groups)
 
-    def _fit_parts(self, data: Prepared, kernel: Kernel, groups: Indices | None) -> list[_Part]:
-        noise, everything = None, Scores(data.Y, data.design)
-        if self.noise == "loo":
-            noise = held_out_noise(kernel, everything, groups)
+    def _training_kernel(self, data: Prepared, features: Columns) -> Kernel:
+        if self.kernel != "precomputed":
+            return self._kernel(features, data, may_factor=True)
+        if self.covariates is not None and np.size(self.covariates):
+            raise ValueError("covariates are columns of X, and a precomputed kernel has none.")
+        kernel, self.kernel_unit_ = precomputed_kernel(features.X)
+        return kernel
+
+    def _fit_parts(self, kernel: Kernel, everything: Scores, noise: Floats | None) -> list[_Part]:
+        Y, design = everything.Y, everything.design
         parts = []
         for columns in self._score_sets():
-            rows, scores = scored_rows(data.Y[:, columns]), everything
-            if (len(rows), len(columns)) != data.Y.shape:
-                scores = Scores(data.Y[np.ix_(rows, columns)], data.design[rows])
+            rows, scores = scored_rows(Y[:, columns]), everything
+            if (len(rows), len(columns)) != Y.shape:
+                scores = Scores(Y[np.ix_(rows, columns)], design[rows])
             own_noise = None if noise is None else noise[columns]
             fit = fit_rvm(kernel.take(rows), scores, own_noise, self.tol, self.max_iter)
             parts.append(_Part(columns, rows, scores, fit))

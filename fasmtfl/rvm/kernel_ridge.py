@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -12,10 +13,10 @@ from sklearn.base import clone
 
 from fasmtfl.base import Floats, check_choice, check_same_rows, check_scores, require_observed
 from fasmtfl.folds import Fold, make_folds
-from fasmtfl.parallel import single_threaded_blas
+from fasmtfl.parallel import run_tasks, single_threaded_blas
 from fasmtfl.rvm.kernels import Kernel, rbf_predict
 from fasmtfl.rvm.model import KernelRegressor, Prepared, pool_folds
-from fasmtfl.rvm.ridge import cross_validate_ridge, fit_ridge, penalty_grid
+from fasmtfl.rvm.ridge import fit_ridge, fold_errors, penalty_grid, predict_fold
 from fasmtfl.rvm.scores import Scores
 
 _SCORES_AT_ONCE = 128
@@ -128,7 +129,9 @@ class KernelRidgeCV(KernelRegressor):
         """Give each model an equal share of the scores; return all out-of-fold predictions."""
         with single_threaded_blas:
             scores, grid = Scores(data.Y, data.design), penalty_grid(kernel)
-            errors, predictions = cross_validate_ridge(kernel, scores, grid, folds, self.n_jobs)
+            predict = partial(predict_fold, kernel, scores, grid)
+            predictions = run_tasks(predict, folds, n_jobs=self.n_jobs)
+            errors = fold_errors(scores, folds, predictions)
             # Of penalties that differ only by rounding, the strongest.
             chosen = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + 1e-10), axis=1)
             solved = fit_ridge(kernel, scores, grid[chosen])

@@ -8,9 +8,8 @@ import numpy as np
 
 from fasmtfl import _rvm_linalg
 from fasmtfl.base import Features, Floats, Indices, require_memory
-from fasmtfl.rvm.blocks import blocks, squared_norms
+from fasmtfl.rvm.blocks import blocks, product, squared_norms
 from fasmtfl.rvm.columns import Columns
-from fasmtfl.rvm.tridiagonal import Tridiagonal
 
 _NARROW = 0.75  # columns per row below which the factor is cheaper than the matrix
 _WORKING_COPIES = 5
@@ -114,19 +113,6 @@ def precomputed_kernel(matrix: Features) -> tuple[Kernel, float]:
     return Kernel(scaled), unit
 
 
-def principal_axes(columns: Columns, count: int) -> Floats:
-    """Up to `count` leading principal axes of centred columns, as (axes, columns)."""
-    kernel = linear_kernel(columns)
-    square = kernel.cross if kernel.factored else kernel.matrix
-    if not len(square):
-        return np.zeros((0, 0))
-    values, vectors = Tridiagonal(square).leading(min(count, len(square)))
-    kept = values > 1e-12 * values[0]
-    if kernel.factored:
-        return vectors[kept]
-    return columns.combine_rows(vectors[kept] / np.sqrt(values[kept, None]))
-
-
 def default_gamma(mean_squared_distance: float) -> float:
     """The RBF width at which a typical pair of rows has a kernel value of 1/e."""
     return 1 / mean_squared_distance if mean_squared_distance > 1e-20 else 1.0
@@ -143,6 +129,15 @@ def rbf(products: Floats, row_norms: Floats, column_norms: Floats, gamma: float)
         block *= gamma
         np.exp(block, out=block)
     return products
+
+
+def as_rbf(linear: Kernel, training: Indices, gamma: float | None) -> tuple[Kernel, float]:
+    """The RBF kernel of a linear kernel's rows, and its gamma: by default, from `training`."""
+    gram = product(linear.matrix, linear.matrix.T) if linear.factored else linear.matrix.copy()
+    norms = gram.diagonal().copy()
+    share = np.bincount(training, minlength=len(gram)) / len(training)
+    gamma = gamma or default_gamma(2 * float(norms @ share - share @ gram @ share))
+    return Kernel(rbf(gram, norms, norms, gamma)), gamma
 
 
 def rbf_blocks(columns: Columns, vectors: Floats, gamma: float) -> Iterator[tuple[slice, Floats]]:

@@ -1,12 +1,9 @@
 """Kernel ridge regression with unpenalised covariates, for a whole grid of penalties at once."""
 
-from functools import partial
-
 import numpy as np
 
 from fasmtfl.base import Floats, Indices
 from fasmtfl.folds import Fold, make_folds
-from fasmtfl.parallel import run_tasks
 from fasmtfl.rvm.blocks import blocks, product
 from fasmtfl.rvm.kernels import Kernel
 from fasmtfl.rvm.scores import Adjustment, Scores
@@ -80,9 +77,11 @@ def fit_ridge(kernel: Kernel, scores: Scores, penalties: Floats) -> Floats:
     return out * scores.scale[:, None]
 
 
-def _predict_fold(kernel: Kernel, scores: Scores, penalties: Floats, fold: Fold) -> Floats:
+def predict_fold(kernel: Kernel, scores: Scores, penalties: Floats, fold: Fold) -> Floats:
     """Predictions of `scores.targets` for the test rows, as (scores, penalties, rows)."""
     train, test = fold
+    if not kernel.matrix.size:
+        kernel = Kernel(np.zeros((len(kernel), 1)), factored=True)
     out = np.zeros((len(scores.targets), len(penalties), len(test)))
     for pattern in scores.varying_patterns():
         rows = train[pattern.adjustment.design[train, 0] > 0]
@@ -100,42 +99,47 @@ def _predict_fold(kernel: Kernel, scores: Scores, penalties: Floats, fold: Fold)
     return out
 
 
-def cross_validate_ridge(
-    kernel: Kernel, scores: Scores, penalties: Floats, folds: list[Fold], n_jobs: int | None = None
-) -> tuple[Floats, list[Floats]]:
-    """Mean squared errors on `scores.targets` as (scores, penalties), and each fold's predictions.
+def fold_errors(scores: Scores, folds: list[Fold], predictions: list[Floats]) -> Floats:
+    """Mean squared errors of `predict_fold`'s results, as (scores, penalties).
 
     A penalty that is too small to be solved for has an infinite error.
     """
-    if not kernel.matrix.size:
-        kernel = Kernel(np.zeros((len(kernel), 1)), factored=True)
-    predictions = run_tasks(partial(_predict_fold, kernel, scores, penalties), folds, n_jobs=n_jobs)
     observed = ~np.isnan(scores.Y.T)
-    errors, counts = np.zeros((len(observed), len(penalties))), np.zeros((len(observed), 1))
+    errors, counts = np.zeros(predictions[0].shape[:2]), np.zeros((len(observed), 1))
     for (_, test), predicted in zip(folds, predictions, strict=True):
         squares = (predicted - scores.targets[:, None, test]) ** 2
         errors += np.einsum("tpi,ti->tp", squares, observed[:, test].astype(float))
         counts += observed[:, test].sum(axis=1, keepdims=True)
-    return np.where(np.isnan(errors), np.inf, errors / np.maximum(counts, 1)), predictions
+    return np.where(np.isnan(errors), np.inf, errors / np.maximum(counts, 1))
+
+
+def least_error(scores: Scores, folds: list[Fold], predictions: list[Floats]) -> Floats:
+    """Each score's error at its best penalty; 1 if none could be solved for."""
+    return np.nan_to_num(fold_errors(scores, folds, predictions).min(axis=1), posinf=1)
+
+
+def noise_folds(n_rows: int, groups: Indices | None) -> list[Fold]:
+    """Up to ten folds, of whole groups if there are several. Needs two rows."""
+    n_groups = 1 if groups is None else len(np.unique(groups))
+    if n_groups == 1:
+        groups, n_groups = None, n_rows
+    return make_folds(min(_NOISE_FOLDS, n_groups), n_rows, groups, seed=0)
 
 
 def held_out_noise(kernel: Kernel, scores: Scores, groups: Indices | None = None) -> Floats:
     """For each of `scores.targets`, the least mean squared error of ridge on rows left out.
 
-    Rows are left out one by one, or in ten folds of whole groups if any group has several.
+    Rows are left out one by one, or in folds of whole groups if any group has several.
     """
     noise, penalties = np.ones(len(scores.targets)), penalty_grid(kernel)
-    if not kernel.matrix.size:
-        return noise
-    n_groups = len(kernel) if groups is None else len(np.unique(groups))
-    if 1 < n_groups < len(kernel):
-        folds = make_folds(min(_NOISE_FOLDS, n_groups), len(kernel), groups, seed=0)
-        noise = cross_validate_ridge(kernel, scores, penalties, folds)[0].min(axis=1)
-    else:
-        for pattern in scores.varying_patterns():
-            rows = pattern.adjustment.rows
-            errors = Ridge(kernel, scores.design, rows).leave_one_out_errors(
-                scores.targets[pattern.scores][:, rows], penalties
-            )
-            noise[pattern.scores] = np.fmin.reduce(errors, axis=1)
+    if groups is not None and 1 < len(np.unique(groups)) < len(kernel):
+        folds = noise_folds(len(kernel), groups)
+        predictions = [predict_fold(kernel, scores, penalties, fold) for fold in folds]
+        return least_error(scores, folds, predictions)
+    for pattern in scores.varying_patterns() if kernel.matrix.size else []:
+        rows = pattern.adjustment.rows
+        errors = Ridge(kernel, scores.design, rows).leave_one_out_errors(
+            scores.targets[pattern.scores][:, rows], penalties
+        )
+        noise[pattern.scores] = np.fmin.reduce(errors, axis=1)
     return np.where(np.isfinite(noise), noise, 1)
