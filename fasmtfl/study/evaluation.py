@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fasmtfl.base import Floats, check_count
+from fasmtfl.base import Features, Floats, check_count
 from fasmtfl.folds import Fold
 from fasmtfl.metrics import count_observed, spread
 from fasmtfl.parallel import run_tasks
+from fasmtfl.study.biomarkers import linear_part
 from fasmtfl.study.data import StudyData, check_study, outer_folds
 from fasmtfl.study.models import (
     DEFAULT_MODELS,
@@ -94,18 +95,7 @@ def evaluate(
     data = check_study(X, Y, groups, covariates)
     options = check_options(graph, standardize, fas_params, inner_cv, random_state)
     folds = _repeated_folds(data, cv, repeats, options.seed)
-    # The slowest models go first, so that the last tasks are short and the threads end together.
-    order = sorted(chosen_models, key=lambda label: -_cost(chosen_models[label]))
-    tasks = [(label, number) for label in order for number in range(len(folds))]
-    fitted = run_tasks(
-        partial(_fit_fold, data, options, spread(data.Y)),
-        [(chosen_models[label], folds[number]) for label, number in tasks],
-        n_jobs=n_jobs,
-        progress="Cross-validation",
-    )
-    outcomes: dict[str, list[_Outcome]] = {label: [] for label in chosen_models}
-    for (label, _), outcome in zip(tasks, fitted, strict=True):
-        outcomes[label].append(outcome)
+    outcomes = _fit_all(data, options, chosen_models, folds, n_jobs)
     fold_metrics = _fold_metrics(data, folds, outcomes)
     return Evaluation(
         predictions=_predictions(data, folds, outcomes),
@@ -130,19 +120,53 @@ def _repeated_folds(data: StudyData, cv: Any, repeats: int, seed: int) -> list[F
     return [fold for repeat in range(repeats) for fold in outer_folds(data, cv, seed + repeat)]
 
 
+def _fit_all(
+    data: StudyData, options: Options, models: dict[str, Any], folds: list[Fold], n_jobs: int | None
+) -> dict[str, list[_Outcome]]:
+    """Each model's outcome in each fold."""
+    teams = _teams(models)
+    tasks = [(team, fold) for team in teams for fold in folds]
+    fit = partial(_fit_fold, data, options, spread(data.Y))
+    outcomes: dict[str, list[_Outcome]] = {label: [] for label in models}
+    for fitted in run_tasks(fit, tasks, n_jobs=n_jobs, progress="Cross-validation"):
+        for label, outcome in fitted.items():
+            outcomes[label].append(outcome)
+    return outcomes
+
+
+def _teams(models: dict[str, Any]) -> list[dict[str, Any]]:
+    """Models that one fit gives, led by the one to fit: a blend holds the "fas" model.
+
+    The slowest come first, so that the last tasks are short and the threads end together.
+    """
+    labels = {model: label for label, model in models.items() if isinstance(model, str)}
+    teams = {label: {label: model} for label, model in models.items()}
+    if "blend" in labels and "fas" in labels:
+        teams[labels["blend"]] |= teams.pop(labels["fas"])
+    return [teams[label] for label in sorted(teams, key=lambda label: -_cost(models[label]))]
+
+
 def _cost(model: Any) -> float:
     return MODELS[model].cost if isinstance(model, str) else np.inf
 
 
-def _fit_fold(data: StudyData, options: Options, sd: Floats, task: tuple[Any, Fold]) -> _Outcome:
-    model, fold = task
+def _fit_fold(
+    data: StudyData, options: Options, sd: Floats, task: tuple[dict[str, Any], Fold]
+) -> dict[str, _Outcome]:
+    team, fold = task
     training, test_X = data.split(fold)
-    estimator = fit_model(model, training, options)
-    predicted = predict_scores(estimator, test_X)
+    leader, *others = team
+    fits = {leader: fit_model(team[leader], training, options)}
+    fits |= {label: fits[leader].linear_ for label in others}
+    return {label: _outcome(fit, test_X, data.Y[fold[1]], sd) for label, fit in fits.items()}
+
+
+def _outcome(estimator: Any, X: Features, Y: Floats, sd: Floats) -> _Outcome:
+    predicted = predict_scores(estimator, X)
     return _Outcome(
         predicted=predicted,
-        metrics=measure(data.Y[fold[1]], predicted, sd),
-        chosen=tuned_settings(estimator, len(data.scores)),
+        metrics=measure(Y, predicted, sd),
+        chosen=tuned_settings(linear_part(estimator), Y.shape[1]),
         converged=has_converged(estimator),
     )
 

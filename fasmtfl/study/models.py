@@ -13,6 +13,7 @@ from fasmtfl.rvm.ensemble import JointRVMEnsemble
 from fasmtfl.rvm.estimators import JointRVM
 from fasmtfl.rvm.kernel_ridge import KernelRidgeCV
 from fasmtfl.study.baselines import CovariateRegression, SeparateLassoCV
+from fasmtfl.study.blend import BlendCV
 from fasmtfl.study.custom import CustomModel
 from fasmtfl.study.data import StudyData, check_seed
 
@@ -29,6 +30,7 @@ class Model:
 
 MODELS = {
     "fas": Model("FAS-MTFL: multi-task feature learning with a feature graph", FASMTFLCV, cost=10),
+    "blend": Model("a weighted average of FAS-MTFL and kernel models", BlendCV, cost=12),
     "mtfl": Model(
         "multi-task feature learning", FASMTFLCV, {"lambda2s": [0], "ridges": [0]}, cost=2
     ),
@@ -46,7 +48,7 @@ MODELS = {
     "rvm_all": Model("joint RVM on all features", JointRVM),
     "kernel_ridge": Model("RBF kernel ridge regression", KernelRidgeCV, {"kernel": "rbf"}, cost=4),
 }
-DEFAULT_MODELS = ("fas", "mtfl", "lasso", "ridge", "covariates")
+DEFAULT_MODELS = ("fas", "blend", "mtfl", "lasso", "ridge", "covariates")
 GRAPH_PARAMS = ("penalty", "threshold", "weighted")
 _FAS_PARAMS = ("lambda1s", "lambda2s", "ridges", "eps", "max_iter", *GRAPH_PARAMS)
 _TUNED = ("lambda1", "lambda2", "ridge", "alpha", "gamma", "n_selected")
@@ -119,6 +121,7 @@ def make_model(model: Any, data: StudyData, options: Options) -> Any:
         "graph": options.graph,
         "standardize": options.standardize,
         "cv": data.folds(options.inner_cv, options.seed) if "cv" in accepted else None,
+        "fas_params": options.fas_params or None,
         "n_jobs": options.n_jobs,
     }
     if "lambda1s" in accepted:
