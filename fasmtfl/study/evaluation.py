@@ -157,7 +157,8 @@ def _fit_fold(
     training, test_X = data.split(fold)
     leader, *others = team
     fits = {leader: fit_model(team[leader], training, options)}
-    fits |= {label: fits[leader].linear_ for label in others}
+    for label in others:
+        fits[label] = fits[leader].linear_
     return {label: _outcome(fit, test_X, data.Y[fold[1]], sd) for label, fit in fits.items()}
 
 
