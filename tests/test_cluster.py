@@ -1,11 +1,13 @@
 import os
 import socket
+import time
 from pathlib import Path
 
 import pytest
 from sklearn.linear_model import Ridge
 
-from fasmtfl import evaluate, make_cohort, permutation_test, stability_selection
+from fasmtfl import StudyModel, evaluate, make_cohort, permutation_test, stability_selection
+from fasmtfl.parallel import run_tasks
 from fasmtfl.study.cluster import dask_cluster
 
 distributed = pytest.importorskip("distributed")
@@ -24,6 +26,7 @@ def analyses():
     X, Y, folds = COHORT.X, COHORT.Y, {"cv": 3, "inner_cv": 3}
     return [
         evaluate(X, Y, models=["fas", "ridge"], **folds).predictions,
+        StudyModel("blend", cv=3).fit(X, Y).biomarkers(),
         stability_selection(X, Y, n_subsamples=6).table,
         permutation_test(X, Y, model="mtfl", n_permutations=4, **folds).null,
     ]
@@ -56,6 +59,16 @@ def test_losing_a_worker_in_the_middle_of_a_fit_changes_nothing(cluster, tmp_pat
         remote = evaluate(COHORT.X, COHORT.Y, **options).predictions
     assert marker.exists()
     assert remote.equals(evaluate(COHORT.X, COHORT.Y, **options).predictions)
+
+
+def test_a_single_worker_still_gets_the_work(cluster):
+    cluster.scale(1)
+    with dask_cluster(cluster.scheduler_address) as client:
+        deadline = time.monotonic() + 60
+        while len(client.nthreads()) != 1 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert len(client.nthreads()) == 1
+        assert os.getpid() not in run_tasks(lambda _: os.getpid(), range(3))
 
 
 def test_a_scheduler_that_is_absent_or_idle_is_named():

@@ -118,7 +118,7 @@ def test_folds_and_imputation_match_scikit_learn(cohort, gappy):
     cv = KFold(4, shuffle=True, random_state=5)
     for name, peer, X in [
         ("own", Ridge(3), gappy),
-        ("covariates", LinearRegression(tol=1e-12), gappy[covariates]),
+        ("covariates", LinearRegression(), gappy[covariates]),
     ]:
         expected = cross_val_predict(make_pipeline(SimpleImputer(), peer), X, Y, cv=cv)
         np.testing.assert_allclose(predicted(result, name, Y), expected, rtol=1e-6)

@@ -22,7 +22,7 @@ def test_every_model_has_intervals_that_cover_and_can_be_saved(cohort, name, tmp
     model = StudyModel(name, covariates=[X.columns[0]], cv=3).fit(X[:200], cohort.Y[:200])
     lower, upper = model.predict_interval(X[200:])
     Y = cohort.Y[200:]
-    assert 0.85 < ((lower <= Y) & (upper >= Y)).sum(axis=None) / Y.count().sum() < 0.96
+    assert 0.85 < ((lower <= Y) & (upper >= Y)).to_numpy().sum() / Y.count().sum() < 0.96
     assert (model.predict_interval(X[200:], 0.5)[0] > lower).all()
     save_model(model, tmp_path / "model")
     np.testing.assert_array_equal(

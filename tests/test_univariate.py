@@ -33,7 +33,7 @@ def test_what_the_covariates_explain_wholly_is_undefined():
     X = np.random.default_rng(0).normal(size=(30, 3))
     X[:, 1] = 3 * X[:, 0] + 1e3
     r = correlation_maps(X, np.c_[X[:, 2], -X[:, 0]], covariates=[0]).r
-    assert r.notna().sum(axis=None) == 1
+    assert r.notna().to_numpy().sum() == 1
     assert r.y0[2] == pytest.approx(1)
 
 

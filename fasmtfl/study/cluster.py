@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from joblib import parallel_config
+from joblib.parallel import get_active_backend
 
 from fasmtfl.base import check_number
 
@@ -42,4 +43,8 @@ def dask_cluster(address: str, *, timeout: float = 30) -> Iterator[Any]:
         except TimeoutError as error:
             raise OSError(f"The Dask scheduler at {address} has no workers.") from error
         with parallel_config(backend="dask", n_jobs=-1):
+            # Given one core, joblib would do the work here, perhaps on a login node.
+            backend, _ = get_active_backend()
+            count_cores = backend.effective_n_jobs
+            backend.effective_n_jobs = lambda n_jobs: max(2, count_cores(n_jobs))
             yield client
