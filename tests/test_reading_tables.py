@@ -1,5 +1,8 @@
 """Tables as people save them give the clean result, or a message that names the cause."""
 
+import io
+import signal
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -8,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fasmtfl import load_cohort
+from fasmtfl.io import tables
 
 CLEAN = "id,lh_area,rh_area,y\n007,1.5,2500.25,28\n7,2.5,2600.5,29\nb,3.5,2700,30\n"
 X_CLEAN = [[1.5, 2500.25], [2.5, 2600.5], [3.5, 2700]]
@@ -88,6 +92,9 @@ def test_ordinary_forms_give_the_clean_result(load, form):
         (CLEAN.replace("2.5", "#DIV/0!"), "row 3: column 'lh_area' has '#DIV/0!'"),
         (CLEAN.replace("2.5", "inf"), "row 3: column 'lh_area' is infinite"),
         ("id;a;y\np;1.234;1\nq;987;2\n", "'1.234' could have a decimal mark or a thousands mark"),
+        ('id,note,a,y\np,"5 ft,1.5,1\nq,x,2.5,2\nr,6",3.5,3\n', "row 2: a quotation mark"),
+        ("id,hemi,a,y\np,lh,1.5,1\np,rh,2.5,1\n", "a row for each 'hemi'"),
+        ("site,code,a,y\nA,p,1.5,1\nA,q,2.5,2\n", "no id column"),
         (CLEAN.partition("\n")[2], "row 1 should name the columns"),
         ("a,b,y\n1.5,2.5,3\n2.5,3.5,4\n", "no id column"),
         (CLEAN.replace(",y", ",yy"), "not found.*: y. The nearest to 'y': yy"),
@@ -103,6 +110,16 @@ def test_bad_tables_get_a_message_that_names_the_cause(load, text, message):
 def test_a_long_row_far_below_the_header_is_refused(load):
     with pytest.raises(ValueError, match="402"):
         load(column_of(range(400)) + "\nlast,1,2,5,3\n")
+
+
+def test_ctrl_c_inside_the_parser_is_not_reported_as_a_bad_file(load, monkeypatch):
+    class Interrupted(io.StringIO):
+        def read(self, size=-1):
+            signal.default_int_handler(signal.SIGINT, None)
+
+    monkeypatch.setattr(tables, "open", lambda *_, **__: Interrupted(CLEAN), raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        load(CLEAN)
 
 
 def test_workbook_with_a_cover_sheet_and_an_offset_table(tmp_path):

@@ -141,7 +141,8 @@ def load_cohort(
         names = choose_features(sources, roles, as_names(include), as_names(exclude), notes)
         names, measures = read_measures(roster, names, reader)
     Y = Y.loc[roster.numbering]
-    levels = find_levels(roster, roles.covariates, keys_of(as_names(categorical)), reader)
+    as_labels = keys_of([*as_names(categorical), *roles.groups, blocks])
+    levels = find_levels(roster, roles.covariates, as_labels, reader)
     columns = encode(roster, levels, reader)
     require_values({**dict(Y.items()), **columns})
     labels: dict[str, Any] = {

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from fasmtfl.io.keys import Source, is_row_number
 from fasmtfl.io.messages import Notes, option
@@ -13,6 +14,10 @@ from fasmtfl.io.sources import Roles, Sources, keys_of
 from fasmtfl.io.values import holds_text
 
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_PARTS_OF_A_SCAN = {
+    *("region", "roi", "structure", "structname", "parcel", "tract", "label", "hemi", "hemisphere"),
+    *("side", "measure", "metric", "variable", "feature"),
+}
 _LARGEST_RATING = 200
 _FEWEST_TO_JUDGE = 10  # rows, before values say anything about a column
 _MOSTLY = 0.7
@@ -30,6 +35,7 @@ def choose_features(
     chosen: dict[str, str] = {}
     reserved = keys_of([*roles.read, *sources.filters, roles.id, roles.visit])
     for source in sources.features:
+        _require_wide_form(source)
         table, columns = source.table, _candidates(source, reserved, include, exclude)
         doubts = _doubts(source, columns, keys_of(roles.targets), include)
         by_reason = defaultdict(list)
@@ -51,6 +57,22 @@ def choose_features(
             f"No column is left as a feature. {reasons} Name them with {option('include')}."
         )
     return list(chosen.values())
+
+
+def _require_wide_form(source: Source) -> None:
+    """A row per region would otherwise pass for repeated visits, or be averaged as repeat scans."""
+    table = source.table
+    for key in _PARTS_OF_A_SCAN.intersection(table.columns):
+        if table.is_numeric[position := table.columns[key][0]]:
+            continue
+        visits = "" if source.visits is None else source.visits
+        rows = pd.DataFrame({"id": source.subjects, "visit": visits, "part": table.text(position)})
+        if rows.drop_duplicates().duplicated(["id", "visit"]).any():
+            raise ValueError(
+                f"{table.name} has a row for each {table.names[position]!r} of a subject. "
+                "Give each measure a column of its own (pandas.pivot does this), or choose one "
+                f"with {option('where')}."
+            )
 
 
 def _candidates(

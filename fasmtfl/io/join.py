@@ -265,7 +265,8 @@ class Roster:
             advice = f"They are the same visit: remove a row, or choose with {option('where')}."
         return (
             f"{source.table.name}: rows {listing(source.table.cells.index[rows])} have the same "
-            f"id, {self.ids[place]!r}, but different values of {name!r}. {advice}"
+            f"id, {' or '.join(map(repr, pd.unique(source.ids[rows])))}, "
+            f"but different values of {name!r}. {advice}"
         )
 
     def groups(self, labellings: Sequence[Labels]) -> Labels | None:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from fasmtfl.io.messages import Notes, listing, option
 from fasmtfl.io.names import (
     FREESURFER_CORNER,
+    SITE,
+    STATUS,
     SUBJECT_COLUMN,
     VISIT_COLUMNS,
     column_key,
@@ -123,7 +125,8 @@ def _find_id(table: Table, id: str | None, reserved: Collection[str]) -> int:
         ):
             return positions[0]
     measured = sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell)) for cell in cells)
-    if measured > len(cells) / 2 or key in VISIT_COLUMNS or key in reserved:
+    is_label = key in VISIT_COLUMNS or SITE.fullmatch(key) or STATUS.fullmatch(key)
+    if measured > len(cells) / 2 or is_label or key in reserved:
         raise ValueError(
             f"{table.name} has no id column: its first, {table.names[first]!r}, holds values. "
             f"Add one, or name it with {option('id')}."
@@ -195,7 +198,11 @@ def parse_where(where: Any) -> list[Condition]:
             for name, values in where.items()
         ]
     conditions = []
-    for text in [where] if isinstance(where, str) else where or ():
+    for text in (
+        where
+        if isinstance(where, Iterable) and not isinstance(where, str)
+        else filter(None, [where])
+    ):
         parts = re.fullmatch(r"([^=<>]+?)\s*(!=|==?)(.*)", str(text).strip())
         if not parts:
             raise ValueError(

@@ -17,6 +17,7 @@ Singles = NDArray[np.float32]
 Shape = tuple[int, ...]
 
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
+_MOST_SAMPLES = 8  # along each axis of an oblique voxel
 _TOLERANCE = 1e-3  # of a voxel; headers hold single precision
 
 
@@ -88,7 +89,7 @@ class Resampler:
 
     def _rotate(self, values: Singles) -> tuple[Singles, Singles]:
         """The mean of samples spread through each new voxel, and the share inside the old grid."""
-        counts = np.ceil(voxel_sizes(self._to_old) - _TOLERANCE).clip(1).astype(int)
+        counts = np.ceil(voxel_sizes(self._to_old) - _TOLERANCE).clip(1, _MOST_SAMPLES).astype(int)
         finer = np.diag([*1 / counts, 1])
         finer[:3, 3] = (1 / counts - 1) / 2
         blocks = np.column_stack([self._new_shape, counts])

@@ -73,6 +73,8 @@ def read_sources(
     id, visit = roles.id, roles.visit
     if remembered:
         id, visit = id or remembered.id, visit or remembered.visit
+    if not isinstance(mask, str | os.PathLike | None):
+        raise ValueError(f"mask must be the path of an image, got a {type(mask).__name__}.")
     conditions = parse_where(where)
     images, stats, tables = _sort_features(_expand(features), mask)
     others = [file for path in _expand(scores) for file in _score_tables(path)]

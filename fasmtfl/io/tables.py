@@ -111,9 +111,24 @@ def read_table(path: Path, name: str, wanted: Collection[str], labels: Collectio
             f'Cannot read {name}: it is not UTF-8 text. Save it as "CSV UTF-8" or xlsx.'
         ) from None
     except (ValueError, csv.Error) as error:
+        if "Calling read(nbytes) on source failed" in str(error):
+            raise KeyboardInterrupt from None  # this is what pandas' parser makes of Ctrl-C
         cause = str(error).strip().rstrip(".").removeprefix("Error tokenizing data. C error: ")
         raise ValueError(f"Cannot read {name}: {cause}.") from None
-    return Table(name, file, layout.names, cells, layout.decimal)
+    table = Table(name, file, layout.names, cells, layout.decimal)
+    _require_closed_quotes(table, layout.separator)
+    return table
+
+
+def _require_closed_quotes(table: Table, separator: str) -> None:
+    """A stray quotation mark makes one cell of everything up to the next, whole rows included."""
+    for position in np.flatnonzero(~table.is_numeric).tolist():
+        cells = table.text(position)
+        for row, cell in (
+            zip(table.cells.index, cells, strict=True) if "\n" in "".join(cells) else ()
+        ):
+            if "\n" in cell and cell.count(separator) >= len(table.names) - 1:
+                raise ValueError(f"{table.name}, row {row}: a quotation mark is not closed.")
 
 
 def _parse(

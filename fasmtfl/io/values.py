@@ -41,7 +41,8 @@ def holds_text(labels: Iterable[str]) -> bool:
     numeric = sum(
         repeats
         for cell, repeats in cells.items()
-        if _NEARLY_A_NUMBER.fullmatch(fold(cell)) and not _DOTTED_DATE.fullmatch(cell)
+        if fold(cell) in _WORDS
+        or (_NEARLY_A_NUMBER.fullmatch(fold(cell)) and not _DOTTED_DATE.fullmatch(cell))
     )
     # A few real numbers are enough: the rest may be a code such as "pending".
     return len(cells) > 0 and numeric <= cells.total() / 10
@@ -86,7 +87,7 @@ class NumberReader:
         if any(stray):
             bad = np.flatnonzero(np.array(stray)[which])
             text = texts[which[bad[0]]]
-            others = f" ({len(bad) - 1} more rows are like it)" if len(bad) > 1 else ""
+            others = f" ({len(bad)} rows have text)" if len(bad) > 1 else ""
             advice = f"Correct it, or declare it with {option('missing')}: '{name}={text}'."
             if re.fullmatch(r"-?\d+([.,'\s]\d+)+", text):
                 advice = "Save the file with one decimal mark and without thousands marks."
