@@ -1,7 +1,7 @@
 """A cohort's whole analysis, a model for it, and that model's predictions: the command's steps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from fasmtfl.study.biomarkers import linear_part
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.data import check_seed, check_study
 from fasmtfl.study.evaluation import evaluate
+from fasmtfl.study.exchange import find_exchange
 from fasmtfl.study.model import StudyModel
 from fasmtfl.study.models import DEFAULT_MODELS, MODELS, has_converged
 from fasmtfl.study.permutation import PermutationTest, permutation_test
@@ -109,7 +110,7 @@ def analyze(
     cohort : from `load_cohort` or `make_cohort`. Its groups, blocks and covariates are respected.
     models : names of models; by default those of `evaluate`, or `IMAGE_MODELS` for images. The
         first linear one gives the biomarkers. The `covariates` baseline is always evaluated.
-    reference : one of the models, to compare the others with.
+    reference : the model that `versus` compares the others with; by default the first.
     n_subsamples : for `stability_selection`; 0 skips it.
     n_permutations : for `permutation_test` of the first model; 0 skips it.
     graph : replaces the cohort's own.
@@ -120,21 +121,26 @@ def analyze(
     An `Analysis`, for `write_results` or `write_report`.
     """
     planted = cohort.biomarkers if isinstance(cohort, SimulatedCohort) else None
-    data = _as_cohort(cohort)
+    data = as_cohort(cohort)
     asked = _check_models(models, data)
     with_features = [name for name in asked if name != BASELINE]
     evaluated = list(dict.fromkeys([*asked, BASELINE]))
-    if reference is not None:
-        check_choice("reference", reference, tuple(evaluated))
+    if reference is None:
+        reference = with_features[0] if len(with_features) > 1 else BASELINE
+    check_choice("reference", reference, tuple(evaluated))
     check_count("n_subsamples", n_subsamples, 0)
     if check_count("n_permutations", n_permutations, 0) and not with_features:
         raise ValueError("A permutation test needs a model that uses the features.")
+    if n_permutations:
+        # Rows that cannot be permuted are refused now, not after the cross-validation.
+        find_exchange(check_study(data.X, data.Y, data.groups), data.blocks)
+    selector = "mtfl" if "mtfl" in asked and "fas" not in asked else "fas"
+    _require_use(graph, fas_params, [*asked, selector] if n_subsamples else asked)
     shared = _fitting(data, graph, fas_params, check_seed(random_state))
     study = {"X": data.X, "Y": data.Y, "groups": data.groups, "n_jobs": n_jobs, **shared}
     evaluation = evaluate(**study, models=evaluated, cv=cv, inner_cv=inner_cv, repeats=repeats)
     stability = permutation = None
     if n_subsamples:
-        selector = "mtfl" if "mtfl" in asked and "fas" not in asked else "fas"
         stability = stability_selection(**study, model=selector, n_subsamples=n_subsamples)
     if n_permutations:
         permutation = permutation_test(
@@ -142,7 +148,7 @@ def analyze(
             model=with_features[0],
             n_permutations=n_permutations,
             inner_cv=inner_cv,
-            blocks=getattr(data, "blocks", None),
+            blocks=data.blocks,
         )
     tasks = [(StudyModel(name, cv=inner_cv, level=None, **shared), data) for name in with_features]
     fitted = run_tasks(_fit, tasks, n_jobs=n_jobs, progress="Fitting on all subjects")
@@ -155,7 +161,7 @@ def analyze(
         cohort=data,
         planted=planted,
         fits=fits,
-        versus=None if reference in (None, BASELINE) else compare_models(evaluation, reference),
+        versus=_versus(evaluation, reference),
         correlations=correlation_maps(
             data.X, data.Y, groups=data.groups, covariates=data.covariates
         ),
@@ -176,7 +182,8 @@ def fit_cohort(
     random_state: Any = 0,
 ) -> StudyModel:
     """Fit one named model, with intervals, on all of a cohort. The arguments are `analyze`'s."""
-    data = _as_cohort(cohort)
+    data = as_cohort(cohort)
+    _require_use(graph, fas_params, [model])
     shared = _fitting(data, graph, fas_params, random_state)
     return _fit((StudyModel(model, cv=inner_cv, n_jobs=n_jobs, **shared), data))
 
@@ -231,7 +238,8 @@ def _require_plain_use(cohort: Cohort, level: float | None) -> None:
         )
 
 
-def _as_cohort(cohort: Cohort | SimulatedCohort) -> Cohort:
+def as_cohort(cohort: Cohort | SimulatedCohort) -> Cohort:
+    """A simulated cohort as if it had been read from files; any other as it is."""
     if isinstance(cohort, Cohort):
         return cohort
     if not isinstance(cohort, SimulatedCohort):
@@ -242,6 +250,7 @@ def _as_cohort(cohort: Cohort | SimulatedCohort) -> Cohort:
         X=cohort.X,
         Y=cohort.Y,
         groups=None,
+        blocks=None,
         visits=None,
         covariates=[],
         graph="correlation",
@@ -261,6 +270,16 @@ def _check_models(models: Sequence[str] | None, cohort: Cohort) -> list[str]:
     return list(dict.fromkeys(check_choice("model", name, tuple(MODELS)) for name in names))
 
 
+def _require_use(graph: Any, fas_params: Mapping[str, Any] | None, models: list[str]) -> None:
+    """A setting that no model takes would be ignored, while its user thought it was in force."""
+    given = {*(fas_params or ()), *(["graph"] if graph is not None else [])}
+    unused = given - ({"lambda1s"} if "mtfl" in models else set())
+    if unused and not {"fas", "blend"} & set(models):
+        raise ValueError(
+            f"{min(unused)} is a setting of the fas and blend models, and neither was asked for."
+        )
+
+
 def _fitting(
     cohort: Cohort, graph: Any, fas_params: Mapping[str, Any] | None, random_state: Any
 ) -> dict[str, Any]:
@@ -271,6 +290,15 @@ def _fitting(
         "fas_params": fas_params or None,
         "random_state": random_state,
     }
+
+
+def _versus(evaluation: Evaluation, reference: str) -> pd.DataFrame | None:
+    """The verdict already sets each model against the baseline."""
+    others = [name for name in evaluation.settings["models"] if name != BASELINE]
+    if reference == BASELINE or len(others) < 2:
+        return None
+    without_baseline = replace(evaluation, settings=evaluation.settings | {"models": others})
+    return compare_models(without_baseline, reference)
 
 
 def _fit(task: tuple[StudyModel, Cohort]) -> StudyModel:

@@ -11,14 +11,14 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from fasmtfl.analysis import analyze, fit_cohort, fit_warnings, predict_cohort, recipe_of
+from fasmtfl.analysis import analyze, as_cohort, fit_cohort, fit_warnings, predict_cohort, recipe_of
 from fasmtfl.cli import summary
 from fasmtfl.cli.terminal import complain, say
 from fasmtfl.datasets import SimulatedCohort, make_cohort
 from fasmtfl.io.cohort import Cohort, load_cohort, load_new_subjects
 from fasmtfl.io.model_file import load_model, save_model
 from fasmtfl.io.output import check_destination, write_csv
-from fasmtfl.report.atlas import Atlas, load_atlas
+from fasmtfl.report.atlas import Atlas, check_drawable, load_atlas
 from fasmtfl.report.folder import RESULT_FILES, write_results
 from fasmtfl.study.cluster import dask_cluster
 
@@ -73,8 +73,7 @@ def _analyze(
     n_jobs: int | None,
     caught: Caught,
 ) -> list[str]:
-    if atlas:
-        atlas.locate(cohort.X.columns)  # a wrong atlas is refused before the work, not after
+    check_drawable(as_cohort(cohort), atlas)
     analysis = analyze(
         cohort,
         models=args.models,

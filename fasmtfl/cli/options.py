@@ -9,7 +9,7 @@ from fasmtfl import __version__
 from fasmtfl.cli.terminal import complain
 
 MODEL_NAMES = (
-    *("fas", "mtfl", "lasso", "ridge", "covariates", "blend"),
+    *("fas", "blend", "mtfl", "lasso", "ridge", "covariates"),
     *("rvm", "rvm_separate", "rvm_pca", "rvm_all", "kernel_ridge"),
 )
 # Their values may begin with a minus, which argparse would take for another option.
@@ -204,7 +204,7 @@ def _statistics(parser: argparse.ArgumentParser) -> Callable[..., Any]:
         "--reference",
         choices=MODEL_NAMES,
         metavar="MODEL",
-        help="compare the other models with this one too, not only with the covariates",
+        help="compare the other models with this one (default: the first)",
     )
     return add
 

@@ -61,7 +61,7 @@ def print_analysis(analysis: Analysis) -> None:
         _print_features(analysis.linear_model, _marked_features(analysis))
     found = answer(analysis)
     say()
-    say_wrapped(("In this simulated cohort: " if analysis.planted else "") + found.headline)
+    say_wrapped(("(Simulated data.) " if analysis.planted else "") + found.headline)
     say_wrapped(" ".join(found.details))
 
 

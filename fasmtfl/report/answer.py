@@ -36,12 +36,12 @@ def answer(analysis: Analysis) -> Answer:
     return Answer(finding, headline, [text for text in details if text])
 
 
-def enumeration(items: Iterable[Any], most: int = 6) -> str:
+def enumeration(items: Iterable[Any], most: int = 6, word: str = "and") -> str:
     """For example, "a, b and c", or "a, b and 7 more"."""
     names = [str(item) for item in items]
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def p_text(p: float) -> str:
@@ -85,7 +85,7 @@ def _headline(analysis: Analysis) -> tuple[Literal["found", "unclear", "nothing"
             f"clearly better than {rival}."
         )
     if not verdict.found:
-        which = enumeration(scores).replace(" and ", " or ") if len(scores) < 3 else "any score"
+        which = enumeration(scores, word="or") if len(scores) < 3 else "any score"
         return "nothing", f"No model predicts {which} clearly better than {rival}."
     if analysis.permutation is not None and not signal:
         return "unclear", (
@@ -113,7 +113,8 @@ def _performance(analysis: Analysis) -> list[str]:
     error, baseline = (means[model, "nMSE", ALL_SCORES] for model in (verdict.best, BASELINE))
     if not baseline > 0:
         return ["The scores leave nothing to predict."]
-    rival = "the covariates alone" if settings["covariates"] else "guessing the mean"
+    adjusted = bool(settings["covariates"])
+    rival = "the covariates alone" if adjusted else "guessing the mean"
     rows = verdict.comparison
     row = rows[(rows.model == verdict.best) & (rows.metric == "nMSE")].iloc[0]
     several = len(settings["models"]) > 2
@@ -130,7 +131,10 @@ def _performance(analysis: Analysis) -> list[str]:
     if verdict.found and len(r):
         ranked = r.sort_values(ascending=False).items()
         listed = enumeration(f"{value:z.2f} for {score}" for score, value in ranked)
-        sentences.append(f"Its predictions correlate with the observed values at r = {listed}.")
+        whose = "Its predictions, which use the covariates too," if adjusted else "Its predictions"
+        sentences.append(f"{whose} correlate with the observed values at r = {listed}.")
+    if verdict.found and verdict.ties:
+        sentences.append(f"It is not clearly better than {enumeration(verdict.ties, 10, 'or')}.")
     if verdict.found and error >= 1:
         sentences.append("Its error is still no lower than that of guessing the mean.")
     if not verdict.found:
@@ -159,11 +163,12 @@ def _features(analysis: Analysis, trusted: bool) -> str:
     if kept.empty:
         return f"Fitted on all subjects, {analysis.linear_model} selects no {noun}."
     if not trusted:
-        return f"So the {noun}s with the largest weights should not be read as biomarkers."
+        return f"On this evidence, no {noun} should be called a biomarker, whatever its weight."
     share = f"all {total:,}" if len(kept) == total else f"{len(kept):,} of the {total:,}"
     text = f"Fitted on all subjects, {analysis.linear_model} uses {share} {noun}s"
     text += "." if noun == "voxel" else f", led by {enumeration(kept[:3])}."
     if analysis.stability is not None:
-        stable = len(analysis.stability.stable)
-        text += f" Across random halves of the subjects, {count(stable, noun)} proved stable."
+        stable = analysis.stability.stable
+        which = enumeration(stable) if 0 < len(stable) < 4 else count(len(stable), noun)
+        text += f" Across random halves of the subjects, {which} proved stable."
     return text

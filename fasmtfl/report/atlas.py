@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasmtfl.base import Floats
+from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.messages import import_extra, listing
 from fasmtfl.io.names import column_key
 from fasmtfl.io.output import PathLike
@@ -81,6 +82,17 @@ def load_atlas(paths: PathLike | Sequence[PathLike], names: PathLike | None = No
     if len(files) != 1:
         raise ValueError("An atlas is one label image, or an annotation for each hemisphere.")
     return _read_label_image(files[0], names)
+
+
+def check_drawable(cohort: Cohort, atlas: Atlas | None) -> None:
+    """Refuse now what would stop the report's pictures of the brain after all the fitting."""
+    is_images = cohort.recipe.grid is not None
+    if is_images or atlas:
+        import_extra("nilearn", "images")
+    if atlas and is_images:
+        raise ValueError("An atlas is for regional features; voxels are drawn where they lie.")
+    if atlas:
+        atlas.locate(cohort.recipe.features)
 
 
 def _key(name: Any) -> _Key:

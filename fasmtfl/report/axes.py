@@ -42,10 +42,10 @@ def label_rows(ax: Axes, names: Any) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def signed_scale(values: ArrayLike) -> ScalarMappable:
-    """Blue to red, with zero white."""
+def signed_colours(values: ArrayLike) -> dict[str, Any]:
+    """The `cmap` and `norm` that run from blue to red over these values, with zero white."""
     limit = float(np.nanmax(np.abs(values), initial=0)) or 1.0
-    return ScalarMappable(Normalize(-limit, limit), SIGNED)
+    return {"cmap": SIGNED, "norm": Normalize(-limit, limit)}
 
 
 def add_colorbar(ax: Axes, scale: ScalarMappable, label: str, **options: Any) -> Colorbar:

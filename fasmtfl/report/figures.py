@@ -93,11 +93,13 @@ def _single(draw: Callable[..., Any], height: float, width: float = _WIDTH) -> s
     return _source(figure)
 
 
-def _panels(draw: Callable[..., Any], scores: Sequence[str], height: float) -> str:
+def _panels(draw: Callable[..., Any], scores: Sequence[str], shape: float) -> str:
+    """A panel per score, whose height is `shape` times its width."""
     scores = scores[:MOST_SCORES]
     columns = len(scores) if len(scores) < 4 else 2 if len(scores) == 4 else 3
-    rows, side = math.ceil(len(scores) / columns), _WIDTH / 3
-    figure = Figure(figsize=(columns * side, rows * height), layout="constrained")
+    rows, width = math.ceil(len(scores) / columns), _WIDTH / max(columns, 2.4)
+    figure = Figure(figsize=(columns * width, rows * width * shape))
+    figure.set_layout_engine("constrained", h_pad=0.1)
     for number, score in enumerate(scores, 1):
         draw(score=score, ax=figure.add_subplot(rows, columns, number))
     return _source(figure)
@@ -107,14 +109,14 @@ def _performance(analysis: Analysis) -> dict[str, str]:
     evaluation, best = analysis.evaluation, analysis.verdict.best
     scores, n_models = evaluation.settings["scores"], len(evaluation.settings["models"])
     predictions = partial(plots.plot_predictions, evaluation, model=best or BASELINE)
-    found = {"predictions": _panels(predictions, scores, 2.75)}
+    found = {"predictions": _panels(predictions, scores, 1)}
     if best is not None:
         found["comparison"] = _single(
             partial(plots.plot_comparison, evaluation), 0.45 + 0.28 * n_models, 6.5
         )
     if analysis.permutation is not None:
         permutations = partial(plots.plot_permutations, analysis.permutation)
-        found["permutations"] = _panels(permutations, scores, 2)
+        found["permutations"] = _panels(permutations, scores, 0.65)
     return found
 
 
@@ -202,5 +204,5 @@ def _regions(analysis: Analysis, atlas: Atlas | None) -> Iterator[BrainFigure]:
 def _brain(draw: Callable[..., Any]) -> str:
     # nilearn places its own axes inside this one, which no layout engine may then move.
     figure = Figure(figsize=(_WIDTH, 2.2))
-    draw(ax=figure.add_axes((0, 0, 0.98, 1)))
+    draw(ax=figure.add_axes((0.02, 0.02, 0.95, 0.96)))
     return _source(figure)

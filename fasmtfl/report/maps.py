@@ -27,7 +27,7 @@ def voxel_maps(analysis: Analysis) -> Iterator[VoxelMap]:
     cohort = analysis.cohort
     if cohort is None or cohort.recipe.grid is None:
         return
-    by_score = []
+    by_score: list[tuple[str, str | None, Floats | None]] = []
     for model, fit in analysis.fits.items():
         by_score.append(("weights", model, fit.standardized_coef_))
         by_score.append(("pattern", model, getattr(fit.estimator_, "pattern_", None)))

@@ -14,7 +14,7 @@ from fasmtfl.io.messages import count
 from fasmtfl.io.output import PathLike, atomic_file, check_destination
 from fasmtfl.report import figures
 from fasmtfl.report.answer import answer, covariate_names, enumeration, feature_noun, p_text
-from fasmtfl.report.atlas import Atlas
+from fasmtfl.report.atlas import Atlas, check_drawable
 from fasmtfl.report.maps import FALSE_DISCOVERY_RATE
 from fasmtfl.report.plot_features import MOST_CORRELATED
 from fasmtfl.study.models import MODELS
@@ -50,6 +50,8 @@ def write_report(
         raise ValueError("write_report takes the result of analyze or of evaluate.")
     inputs = analysis.cohort.files if analysis.cohort else ()
     check_destination(path, overwrite=overwrite, inputs=inputs)
+    if analysis.cohort:
+        check_drawable(analysis.cohort, atlas)
     scores = analysis.evaluation.settings["scores"]
     page = _environment().get_template("report.html.j2")
     text = page.render(
@@ -69,7 +71,6 @@ def _environment() -> Environment:
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(
@@ -120,16 +121,16 @@ def _results(analysis: Analysis) -> dict[str, Any]:
 
 
 def _blend_weights(analysis: Analysis) -> pd.DataFrame | None:
-    return None
+    if "blend" not in analysis.fits:
+        return None
+    blend = analysis.fits["blend"].estimator_
+    return pd.DataFrame(blend.weights_, analysis.evaluation.settings["scores"], blend.components_)
 
 
 def _features(analysis: Analysis, atlas: Atlas | None) -> dict[str, Any]:
     table = analysis.biomarkers()
     kept = table[table.importance > 0]
     top = kept.head(figures.TOP_FEATURES)
-    if analysis.stability is not None:
-        frequencies = analysis.stability.table[["feature", "frequency", "stable"]]
-        top = top.merge(frequencies, on="feature", how="left")
     return {
         "noun": feature_noun(analysis),
         "n_kept": len(kept),
@@ -144,7 +145,10 @@ def _methods(analysis: Analysis) -> dict[str, Any]:
     grid = cohort.recipe.grid if cohort else None
     libraries = [*_LIBRARIES, *(["nibabel"] if grid else [])]
     chosen = evaluation.chosen.drop(columns="fold").melt(["model", "score"], var_name="setting")
-    ranges = chosen.dropna().groupby(["model", "setting"], sort=False).value
+    chosen = chosen.dropna().sort_values(
+        "model", key=lambda names: names.map(evaluation.settings["models"].index), kind="stable"
+    )
+    ranges = chosen.groupby(["model", "setting"], sort=False).value
     tuning = ranges.agg(["median", "min", "max"]).reset_index()
     return {
         "cohort": cohort,

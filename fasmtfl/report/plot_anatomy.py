@@ -11,10 +11,11 @@ from matplotlib.collections import PolyCollection
 from fasmtfl.base import Floats, check_number
 from fasmtfl.io.messages import import_extra
 from fasmtfl.report.atlas import Atlas, Hemisphere, Labels
-from fasmtfl.report.axes import SIGNED, add_colorbar, prepare, say_empty, signed_scale
+from fasmtfl.report.axes import SIGNED, add_colorbar, prepare, say_empty, signed_colours
 
 _SURFACE_GREY = (0.86, 0.86, 0.86)
 _VIEW_GAP = 1.08
+_TINY = 1e-30  # as a threshold, it hides exactly the zeros
 
 
 def plot_brain(
@@ -30,27 +31,28 @@ def plot_brain(
         in MNI space, and is projected onto a glass brain.
     """
     threshold = check_number("threshold", threshold)
-    image = import_extra("nilearn.image", "images").load_img(image)
+    load = import_extra("nilearn.image", "images").load_img
+    image = load(image)
     sizes = np.abs(np.nan_to_num(np.asarray(image.dataobj)))
-    ax = prepare(ax)
-    if sizes.max() <= threshold:
+    ax, limit = prepare(ax), float(sizes.max())
+    if limit <= threshold:
         return say_empty(ax, "No voxel to show.")
     plotting = import_extra("nilearn.plotting", "images")
-    shared = {
-        "axes": ax,
-        "threshold": threshold or np.finfo(np.float32).tiny,
-        "cmap": SIGNED,
-        "vmax": float(sizes.max()),
-        "symmetric_cbar": True,
-        "colorbar": True,
-        "resampling_interpolation": "nearest",
-        "black_bg": False,
-    }
+    frame = {"axes": ax, "black_bg": False, "resampling_interpolation": "nearest"}
+    colours = {"threshold": threshold or _TINY, "cmap": SIGNED, "vmin": -limit, "vmax": limit}
     if background is None:
-        plotting.plot_glass_brain(image, display_mode="lyrz", plot_abs=False, **shared)
-    else:
-        peak = image.affine @ [*np.unravel_index(sizes.argmax(), sizes.shape)[:3], 1]
-        plotting.plot_stat_map(image, background, peak[:3], draw_cross=False, dim=0, **shared)
+        plotting.plot_glass_brain(
+            image, display_mode="lyrz", plot_abs=False, colorbar=True, **frame, **colours
+        )
+        return ax
+    background = load(background)
+    peak = image.affine @ [*np.unravel_index(sizes.argmax(), sizes.shape)[:3], 1]
+    # The scale reaches past the brightest voxel, so that a plain mask is grey on the white page.
+    greys = {"cmap": "gray", "vmin": 0, "vmax": 1.2 * np.nanmax(background.dataobj)}
+    slices = plotting.plot_img(
+        background, peak[:3], threshold=_TINY, draw_cross=False, colorbar=False, **frame, **greys
+    )
+    slices.add_overlay(image, colorbar=True, **colours)
     return ax
 
 
@@ -73,7 +75,7 @@ def plot_regions(values: Any, atlas: Atlas, *, ax: Axes | None = None) -> Axes:
         return plot_brain(
             import_extra("nibabel", "images").Nifti1Image(volume, atlas.affine), ax=ax
         )
-    ax, scale = prepare(ax), signed_scale(list(drawn.values()))
+    ax, scale = prepare(ax), ScalarMappable(**signed_colours(list(drawn.values())))
     views = [(side, outer) for side in atlas.hemispheres for outer in (True, False)]
     width = _VIEW_GAP * max(np.ptp(h.points[:, 1]) for h in atlas.hemispheres.values())
     for position, (side, outer) in enumerate(views):

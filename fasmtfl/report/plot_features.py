@@ -21,9 +21,9 @@ from fasmtfl.report.axes import (
     plain,
     prepare,
     say_empty,
-    signed_scale,
+    signed_colours,
 )
-from fasmtfl.study.data import check_study
+from fasmtfl.study.data import column_means, fill_gaps, find_gaps
 from fasmtfl.study.stability import Stability
 
 MOST_CORRELATED = 1_000  # features; more would not show on a page
@@ -52,19 +52,18 @@ def plot_weights(model: Any, top: int = 20, *, ax: Axes | None = None) -> Axes:
     if table.empty:
         return say_empty(ax, "The model selects no feature.")
     values, (n_rows, n_scores) = table.to_numpy(), table.shape
-    scale = signed_scale(values)
     edges = np.arange(n_scores + 1) - 0.5, np.arange(n_rows + 1) - 0.5
-    ax.pcolormesh(*edges, values, cmap=scale.cmap, norm=scale.norm, edgecolors="white", linewidth=1)
+    cells = ax.pcolormesh(*edges, values, **signed_colours(values), edgecolors="white", linewidth=1)
     if n_scores <= _MOST_ANNOTATED:
         _write_values(ax, values)
     label_rows(ax, table.index)
     names = [plain(name, 24) for name in table]
-    tilt = {"rotation": 40, "ha": "left"} if sum(map(len, names)) > 48 else {}
+    tilt: dict[str, Any] = {"rotation": 40, "ha": "left"} if sum(map(len, names)) > 48 else {}
     ax.xaxis.tick_top()
     ax.set_xticks(range(n_scores), names, **tilt)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    add_colorbar(ax, scale, "Weight (sd per sd)")
+    add_colorbar(ax, cells, "Weight (sd per sd)")
     return ax
 
 
@@ -133,27 +132,27 @@ def plot_correlation_matrix(
     threshold = check_number("threshold", threshold, 0, 1)
     correlations = _correlations(X)
     np.fill_diagonal(correlations, 0)
-    scale, end = signed_scale([1]), np.shape(X)[1] - 0.5
+    end = np.shape(X)[1] - 0.5
     ax = prepare(ax)
-    ax.imshow(
+    cells = ax.imshow(
         np.ma.masked_where(np.abs(correlations) <= threshold, correlations),
-        cmap=scale.cmap,
-        norm=scale.norm,
+        **signed_colours([1]),
         extent=(-0.5, end, end, -0.5),
-        interpolation="nearest",
+        interpolation="none",
     )
     ax.spines[:].set_visible(True)
     ax.set(xlabel="Feature", ylabel="Feature", title=f"Correlations beyond {threshold:g}")
-    add_colorbar(ax, scale, "")
+    add_colorbar(ax, cells, "")
     return ax
 
 
 def _correlations(X: ArrayLike) -> Floats:
     """A constant column correlates with nothing, not even itself."""
     values = check_features(X)
-    shown = np.linspace(0, values.shape[1] - 1, min(values.shape[1], MOST_CORRELATED)).round()
-    sample = values[:, shown.astype(np.intp)].astype(np.float64)
-    sample = check_study(sample, np.zeros(len(sample))).training().X
+    shown = np.linspace(0, values.shape[1] - 1, min(values.shape[1], MOST_CORRELATED)).astype(int)
+    sample = values[:, shown].astype(np.float64)
+    gaps = find_gaps(sample, pd.Index(shown))
+    fill_gaps(sample, gaps, column_means(sample, gaps))
     centred = sample - sample[0]
     centred -= centred.mean(axis=0)
     centred *= reciprocal(np.linalg.norm(centred, axis=0))

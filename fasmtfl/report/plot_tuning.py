@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -64,7 +62,7 @@ def plot_path(
     ax.add_collection(LineCollection(lines, colors=MUTED, linewidths=0.5, alpha=0.6))
     handles = [ax.plot(lambda1s, importance[:, j], linewidth=1.5)[0] for j in named]
     if handles:
-        labels = [plain(j if names is None else list(names)[j], 32) for j in named]
+        labels = [plain(j if names is None else list(names)[j]) for j in named]
         legend = ax.legend(
             handles, ["-"] * len(named), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
         )
@@ -97,20 +95,24 @@ def plot_cv_surface(model: Any, *, ax: Axes | None = None) -> Axes:
     rows, labels = pd.factorize(points.row)
     # Overfitted corners would otherwise use up the colours that tell the good points apart.
     worst = max(points.mean_error.quantile(0.8), points.mean_error.min() * (1 + 1e-3))
-    scale = ScalarMappable(Normalize(points.mean_error.min(), worst), colormaps["viridis_r"])
+    norm = Normalize(points.mean_error.min(), worst)
     for row, (_, part) in enumerate(points.groupby(rows)):
         edges = _cell_edges(part.lambda1.to_numpy())
         errors = [part.mean_error.to_numpy()]
-        ax.pcolormesh(edges, [row - 0.45, row + 0.45], errors, cmap=scale.cmap, norm=scale.norm)
+        cells = ax.pcolormesh(edges, [row - 0.45, row + 0.45], errors, cmap="viridis_r", norm=norm)
     penalties = points[["lambda1", "lambda2", "ridge"]].to_numpy()
     is_chosen = (penalties == [model.lambda1_, model.lambda2_, model.ridge_]).all(axis=1)
-    ring = {"markerfacecolor": "none", "markeredgecolor": CONTRAST, "markeredgewidth": 2}
+    ring: dict[str, Any] = {
+        "markerfacecolor": "none",
+        "markeredgecolor": CONTRAST,
+        "markeredgewidth": 2,
+    }
     ax.plot(points.lambda1[is_chosen][:1], rows[is_chosen][:1], "o", markersize=9, **ring)
     ax.use_sticky_edges = False
     _falling_lambda1(ax)
     label_rows(ax, labels)
     ax.spines["left"].set_visible(False)
-    add_colorbar(ax, scale, "Validation error", extend="max")
+    add_colorbar(ax, cells, "Validation error", extend="max")
     return ax
 
 

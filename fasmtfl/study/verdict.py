@@ -22,6 +22,7 @@ class Verdict:
     overall : whether its error over all scores is significantly below the baseline's.
     scores : the scores for which its correlation is significantly above the baseline's, while its
         error is below.
+    ties : the other models that use features, and whose error is not significantly above its own.
     comparison : the rows of `compare_models` behind this, for nMSE and for CC, each corrected
         over all models and scores, and whether each row `beats` the baseline.
     """
@@ -29,6 +30,7 @@ class Verdict:
     best: str | None
     overall: bool
     scores: list[str]
+    ties: list[str]
     comparison: pd.DataFrame
 
     @property
@@ -53,8 +55,10 @@ def judge(evaluation: Evaluation) -> Verdict:
     by_score["beats"] = (by_score.p_corrected < SIGNIFICANCE) & gains
     comparison = pd.concat([overall, by_score], ignore_index=True)
     if comparison.empty:
-        return Verdict(None, False, [], comparison)
+        return Verdict(None, False, [], [], comparison)
     winners = overall[overall.model.isin(comparison.model[comparison.beats])]
     best = (winners if len(winners) else overall).sort_values("difference", kind="stable").iloc[0]
     scores = by_score.score[by_score.beats & (by_score.model == best.model)].tolist()
-    return Verdict(best.model, bool(best.beats), scores, comparison)
+    others = compare_models(evaluation, best.model).set_index("model").drop(BASELINE)
+    ties = others.index[~((others.p_corrected < SIGNIFICANCE) & (others.difference > 0))].tolist()
+    return Verdict(best.model, bool(best.beats), scores, ties, comparison)

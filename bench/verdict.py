@@ -1,0 +1,39 @@
+"""How often the report's answer claims a gain, on simulated cohorts with and without one."""
+
+import numpy as np
+
+from bench.timing import print_table
+from fasmtfl import evaluate, make_cohort
+from fasmtfl.study.verdict import judge
+
+COHORTS = 100
+MODELS = ["mtfl", "ridge", "covariates"]
+
+
+def claims(seed, signal, confounded):
+    cohort = make_cohort(120, 30, 3, signal=signal, seed=seed)
+    X, Y = cohort.X, cohort.Y
+    if confounded:
+        # Age lowers every measure and raises every score, and is their only link.
+        age = np.random.default_rng([seed, 1]).normal(size=(len(X), 1))
+        X, Y = X - 0.7 * age * X.std().to_numpy(), Y + 0.7 * age * Y.std().to_numpy()
+        X = X.assign(age=age[:, 0])
+    covariates = ["age"] if confounded else None
+    return judge(evaluate(X, Y, models=MODELS, covariates=covariates, random_state=seed)).found
+
+
+def main():
+    cases = {
+        "No signal": ("none", False),
+        "No signal beyond a confounding covariate": ("none", True),
+        "Ten planted measures": ("focal", False),
+    }
+    rows = [
+        [name, f"{sum(claims(seed, *case) for seed in range(COHORTS))} of {COHORTS}"]
+        for name, case in cases.items()
+    ]
+    print_table(["Cohort", "A gain is claimed"], rows)
+
+
+if __name__ == "__main__":
+    main()

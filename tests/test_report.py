@@ -1,0 +1,159 @@
+"""The verdict, its wording, and the page."""
+
+import base64
+import subprocess
+import sys
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+from fasmtfl import evaluate, make_cohort
+from fasmtfl.analysis import Analysis, analyze
+from fasmtfl.io.messages import Note
+from fasmtfl.report.answer import answer, enumeration
+from fasmtfl.report.folder import write_results
+from fasmtfl.report.page import write_report
+from fasmtfl.study.permutation import PermutationTest
+from fasmtfl.study.verdict import judge
+
+MARKUP = '<script>alert("x")</script>'
+FORMULA = r"$\frac{$ 海馬"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.addresses, self.words = set(), [], []
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join("".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+    def labels(self):
+        sources = [address for address in self.addresses if address.startswith("data:")]
+        figures = [ElementTree.fromstring(base64.b64decode(s.split(",")[1])) for s in sources]
+        return {text.text for svg in figures for text in svg.iterfind(".//{*}text")}
+
+
+def judged(X, Y, **options):
+    evaluation = evaluate(X, Y, models=["ridge", "covariates"], inner_cv=3, **options)
+    return Analysis(evaluation, judge(evaluation), ["ridge"], [])
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 4)), columns=["age", "b", "c", "d"])
+    noise = rng.normal(size=(200, 2))
+    return X, pd.DataFrame({"memory": X.age + 0.5 * noise[:, 0], "mood": noise[:, 1]})
+
+
+def test_only_scores_with_signal_are_claimed(data):
+    analysis = judged(*data)
+    assert (analysis.verdict.best, analysis.verdict.scores) == ("ridge", ["memory"])
+    assert answer(analysis).headline == (
+        "The features predict memory better than chance. For mood the gain, if any, is not clear."
+    )
+
+
+def test_signal_that_the_covariates_carry_is_not_claimed(data):
+    found = answer(judged(*data, covariates=["age"]))
+    assert found.finding == "nothing"
+    assert found.headline == "No model predicts memory or mood clearly better than age alone."
+
+
+def test_noise_is_rarely_claimed():
+    rng = np.random.default_rng(1)
+    cohorts = [(rng.normal(size=(60, 5)), rng.normal(size=(60, 2))) for _ in range(20)]
+    assert sum(judged(X, Y, cv=5).verdict.found for X, Y in cohorts) <= 2
+
+
+@pytest.mark.parametrize(
+    ("covariates", "p", "words"), [(None, 0.4, "evidence is mixed"), (["age"], 0.01, "weak signal")]
+)
+def test_a_permutation_test_that_disagrees_is_in_the_headline(data, covariates, p, words):
+    table = pd.DataFrame({"score": ["memory", "mood"], "p_corrected": [p, 0.9]})
+    test = PermutationTest(table, p, pd.DataFrame(), {"model": "ridge", "n_permutations": 99})
+    found = answer(replace(judged(*data, covariates=covariates), permutation=test))
+    assert found.finding == "unclear"
+    assert words in found.headline
+
+
+def test_enumeration():
+    assert [enumeration("abcd"[:n], 3) for n in range(5)] == [
+        *("", "a", "a and b", "a, b and c", "a, b and 2 more")
+    ]
+
+
+def test_names_stay_text_and_the_page_needs_no_network(tmp_path):
+    cohort = make_cohort(150, 10, 2)
+    names = {"Left-Hippocampus": MARKUP, "lh_entorhinal_thickness": f"_{FORMULA}\x00"}
+    cohort = replace(
+        cohort, X=cohort.X.rename(columns=names), Y=cohort.Y.set_axis(["<b>a</b>", "$b$"], axis=1)
+    )
+    analysis = analyze(cohort, models=["fas"], cv=3, inner_cv=3, n_subsamples=4)
+    note = Note(MARKUP, "subjects", "left out 7 subjects", tuple(f"<u>{n}" for n in range(7)))
+    analysis = replace(analysis, cohort=replace(analysis.cohort, notes=[note]), warnings=[MARKUP])
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        before = dict(dict.items(matplotlib.rcParams))
+        write_report(analysis, tmp_path / "page", title=MARKUP)
+        assert dict(dict.items(matplotlib.rcParams)) == before
+    page = Page(tmp_path / "page")
+    assert not page.tags & {"script", "b", "u", "link", "iframe"}
+    assert all(address.startswith(("#", "data:image/svg")) for address in page.addresses)
+    assert "<u>6" in page.text
+    assert page.text.index(answer(analysis).headline) < page.text.index("How well")
+    assert {MARKUP, f"_{FORMULA} ", "$b$"} <= page.labels()
+
+
+def test_a_report_without_signal_says_so_first(tmp_path):
+    cohort = make_cohort(100, 10, 1, signal="none")
+    write_report(analyze(cohort, models=["ridge"], cv=3), tmp_path / "page")
+    text = Page(tmp_path / "page").text
+    assert "No model predicts ADAS clearly better than chance." in text
+    assert "these weights may be noise" in text
+    assert "led by" not in text
+
+
+@pytest.mark.parametrize("model", ["covariates", "kernel_ridge", "mtfl"])
+def test_results_without_weights_or_with_a_constant_score(tmp_path, model):
+    cohort = make_cohort(24, 1, 1)
+    cohort.Y["ADAS"] = 5.0
+    analysis = analyze(cohort, models=[model], cv=2, inner_cv=2)
+    assert "biomarkers.csv" in write_results(analysis, tmp_path)
+    text = Page(tmp_path / "report.html").text
+    assert "ADAS is constant" in text
+    assert "No model" in text
+    assert " nan" not in text
+
+
+def test_an_evaluation_is_enough_and_pyplot_is_never_loaded(tmp_path):
+    code = """if True:
+        import sys, fasmtfl
+        cohort = fasmtfl.make_cohort(60, 5, 1)
+        found = fasmtfl.evaluate(cohort.X, cohort.Y, models=["ridge", "covariates"], cv=3)
+        fasmtfl.write_report(found, sys.argv[1])
+        assert "matplotlib.pyplot" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "page"], check=True)
+    assert "60 subjects" in Page(tmp_path / "page").text
+
+
+def test_refusals(data, tmp_path):
+    (tmp_path / "page").write_text("mine")
+    with pytest.raises(FileExistsError):
+        write_report(judged(*data, cv=2), tmp_path / "page")
+    assert (tmp_path / "page").read_text() == "mine"
+    with pytest.raises(ValueError, match="add it to evaluate's models"):
+        write_report(evaluate(*data, models=["ridge"], cv=2), tmp_path / "other")
+    with pytest.raises(ValueError, match="Expected a cohort"):
+        analyze(data[0])
