@@ -45,8 +45,7 @@ def make_grid(
     grid = replace(_whole_grid(first, voxel_size), smooth=smooth, icv=icv)
     used, lock = np.zeros_like(grid.mask), threading.Lock()
 
-    # A voxel that is zero in every image tells no model anything, so dropping it learns nothing
-    # from test rows. Any threshold on the cohort's mean would.
+    # Only voxels that are zero in every image go: a threshold would be learned from test rows.
     def mark(row: int) -> None:
         volume = open_volume(paths[row])
         if voxel_size is None and not _resampler(volume, first.shape, first.affine).only_reorders:
