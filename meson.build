@@ -25,10 +25,11 @@ c_args = cc.get_supported_arguments(
   '-fno-signed-zeros',
   '-fassociative-math',
   '-ffp-contract=fast',
+  '--param=tree-reassoc-width=1',
   '-Wno-attributes',
 )
 
-foreach name : ['_columns', '_edges', '_fas', '_rvm']
+foreach name : ['_columns', '_edges', '_fas', '_kernels', '_rvm', '_rvm_linalg']
   py.extension_module(
     name,
     'src' / name + '.pyx',

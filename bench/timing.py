@@ -7,10 +7,10 @@ from statistics import geometric_mean
 __all__ = ["best_time", "geometric_mean", "peak_memory", "print_table"]
 
 
-def best_time(call, budget=0.3, most=50):
+def best_time(call, budget=0.3, most=50, least=1):
     """The shortest wall time of as many calls as fit in `budget` seconds, and the last result."""
     times = []
-    while not times or (sum(times) < budget and len(times) < most):
+    while len(times) < least or (sum(times) < budget and len(times) < most):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

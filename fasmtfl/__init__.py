@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `fasmtfl --help` does not wait for scikit-learn.
 _EXPORTS = {
     "datasets": ["make_cohort"],
+    "phantom": ["make_phantom"],
     "graph": ["correlation_graph", "partial_correlation_graph", "spatial_graph"],
     "fas.estimators": ["FASMTFL", "FASMTFLCV"],
     "fas.path": ["fas_path"],
@@ -24,8 +25,25 @@ _EXPORTS = {
     "study.permutation": ["permutation_test"],
     "study.stability": ["stability_selection"],
     "study.univariate": ["correlation_maps"],
-    "io.cohort": ["load_cohort"],
+    "io.cohort": ["load_cohort", "load_new_subjects"],
+    "io.images": ["to_image"],
     "io.model_file": ["load_model", "save_model"],
+    "analysis": ["analyze"],
+    "report.atlas": ["load_atlas"],
+    "report.plots": [
+        "plot_predictions",
+        "plot_comparison",
+        "plot_permutations",
+        "plot_weights",
+        "plot_stability",
+        "plot_path",
+        "plot_cv_surface",
+        "plot_correlation_histogram",
+        "plot_correlation_matrix",
+        "plot_brain",
+        "plot_regions",
+    ],
+    "report.folder": ["write_results"],
     "report.page": ["write_report"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -112,7 +112,7 @@ def check_scores(y: ArrayLike | None, n_rows: int) -> Floats:
             f"X has {n_rows} rows but y has {len(Y)}: inconsistent numbers of samples."
         )
     Y = Y.reshape(n_rows, -1)
-    if np.isinf(Y).any():
+    if np.count_nonzero(np.isinf(Y)):
         raise ValueError(f"Score {_first_score(y, np.isinf(Y).any(axis=0))} contains infinity.")
     return Y
 
@@ -138,7 +138,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
 def require_observed(y: ArrayLike, Y: Floats, weights: Floats | None = None) -> None:
     """Refuse a score that no row gives a value."""
     missing = np.isnan(Y if weights is None else Y[weights > 0])
-    if missing.any() and (empty := missing.all(axis=0)).any():
+    if np.count_nonzero(missing[0]) and (empty := missing.all(axis=0)).any():
         raise ValueError(f"Score {_first_score(y, empty)} has no values: all of them are NaN.")
 
 
@@ -220,7 +220,7 @@ class ScoreRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _like_y(self, per_score: Floats, axis: int = -1) -> Any:
         """Drop the scores' axis if the model was fitted on a 1-D y."""
-        return np.take(per_score, 0, axis=axis) if self.flat_scores_ else per_score
+        return per_score.take(0, axis=axis) if self.flat_scores_ else per_score
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R squared over each score's observed rows, averaged over scores with two or more."""

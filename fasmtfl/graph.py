@@ -1,5 +1,7 @@
 """Graphs over features: from correlations, partial correlations, a voxel mask or the user."""
 
+import copy
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,8 +76,15 @@ def spatial_graph(mask: ArrayLike) -> sparse.csr_array:
 
 def adjacency(edges: SparseRows) -> sparse.csr_array:
     """The symmetric matrix of a graph."""
-    starts, columns, values = _edges.symmetric(edges, 1, False)
-    return sparse.csr_array((values, columns, starts), shape=(len(starts) - 1,) * 2)
+    # SciPy's constructor checks its arguments for longer than a small fit takes.
+    matrix = copy.copy(_empty_matrix(len(edges.starts) - 1))
+    matrix.indptr, matrix.indices, matrix.data = _edges.symmetric(edges, 1, False)
+    return matrix
+
+
+@lru_cache(maxsize=4)
+def _empty_matrix(size: int) -> sparse.csr_array:
+    return sparse.csr_array((size, size))
 
 
 def no_edges(size: int) -> SparseRows:

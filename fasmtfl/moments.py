@@ -1,5 +1,6 @@
 """Weighted means, spreads and scatter matrices of the columns of X, read in place."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,38 +8,38 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 
 from fasmtfl import _columns
-from fasmtfl.base import Features, Floats, Indices
+from fasmtfl.base import Features, Floats, Indices, require_memory
 from fasmtfl.parallel import checkpoint
 
 _PANEL_ROWS = 256
-# A spread this small beside the mean is rounding error, not variation.
-_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 def contiguous(X: Features) -> Features:
     """X in row- or column-major order, copied only if it is in neither."""
-    return X if X.flags.forc else np.ascontiguousarray(X)
+    if X.flags.forc:
+        return X
+    require_memory(X.nbytes, "A contiguous copy of X", "Pass a contiguous array.")
+    return np.ascontiguousarray(X)
 
 
 def column_moments(X: Features, weights: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation, which is exactly zero for a constant one."""
+    return moments_and_offset(X, weights)[:2]
+
+
+def moments_and_offset(X: Features, weights: Floats) -> tuple[Floats, Floats, float]:
+    """`column_moments`, and the farthest that a mean lies from zero, in standard deviations."""
     out = np.empty((3, X.shape[1]))
-    _columns.moments(contiguous(X), weights, out)
-    if not np.isfinite(out[1].max()):
+    offset = _columns.moments(contiguous(X), weights, out)
+    if math.isnan(offset):
         assert_all_finite(X, input_name="X")
         raise ValueError("The data hold values too large to square (above 1e150); rescale them.")
-    return out[0], _spread(out[0], out[1])
-
-
-def _spread(mean: Floats, variance: Floats) -> Floats:
-    spread = np.sqrt(np.abs(variance))
-    spread[spread <= _ROUNDING * np.abs(mean)] = 0
-    return spread
+    return out[0], out[1], offset
 
 
 def reciprocal(values: Floats) -> Floats:
     """1 / values, with zero for zero."""
-    return np.divide(1, values, out=np.zeros(values.shape), where=values != 0)
+    return 1 / np.where(values, values, np.inf)
 
 
 def products(vectors: Floats, X: Features) -> Floats:
@@ -95,7 +96,9 @@ class Scatter:
     @property
     def spread(self) -> Floats:
         """Each column's standard deviation."""
-        return _spread(self.mean, self.lower.diagonal() / (self.total or 1))
+        spread = self.lower.diagonal() / (self.total or 1)
+        _columns.spreads(self.mean, spread)
+        return spread
 
     def scaled(self, gain: Floats, out: Floats | None = None) -> Floats:
         """The whole symmetric matrix, for columns multiplied by `gain`."""

@@ -1,11 +1,18 @@
 """Passes over the caller's X, which must be contiguous: moments, products and scatter matrices."""
 from cython cimport floating
-from libc.math cimport sqrt
+from libc.float cimport DBL_EPSILON
+from libc.math cimport NAN, isfinite, sqrt
 
 from blas cimport syrk
 from columns cimport Matrix, correlate, view_matrix
 from dense cimport Vectors, clear, mirror
 from simd cimport unaliased, vectorised
+
+
+cdef inline double _spread(double mean, double variance) noexcept nogil:
+    cdef double spread = sqrt(abs(variance))
+    # So little beside the mean is rounding error, not variation.
+    return 0 if spread < 4 * DBL_EPSILON * abs(mean) else spread
 
 
 cdef vectorised _sum_by_row(
@@ -65,18 +72,36 @@ cdef void _moments(
     for j in range(X.n_columns if total > 0 else 0):
         shift = out[2, j] / total
         out[0, j] += shift
-        out[1, j] = out[1, j] / total - shift * shift
+        out[1, j] = _spread(out[0, j], out[1, j] / total - shift * shift)
 
 
 def moments(array, const double[::1] weights, double[:, ::1] out):
-    """Write the weighted column means to out[0] and variances to out[1]; out[2] is scratch."""
+    """Write the weighted column means to out[0] and standard deviations to out[1].
+
+    out[2] is scratch. Returns the largest |mean| / deviation, or NaN if a value is not finite.
+    """
     cdef Matrix X
+    cdef Py_ssize_t j
+    cdef double farthest = 0
     view_matrix(array, &X)
     with nogil:
         if X.single:
             _moments(<const float*>X.data, &X, &weights[0], out)
         else:
             _moments(<const double*>X.data, &X, &weights[0], out)
+    for j in range(X.n_columns):
+        if not isfinite(out[1, j]):
+            return NAN
+        if out[1, j] > 0:
+            farthest = max(farthest, abs(out[0, j]) / out[1, j])
+    return farthest
+
+
+def spreads(const double[::1] mean, double[::1] variance):
+    """Turn variances into standard deviations, in place."""
+    cdef Py_ssize_t j
+    for j in range(mean.shape[0]):
+        variance[j] = _spread(mean[j], variance[j])
 
 
 def add_products(array, const double[:, ::1] vectors, double[:, ::1] out):

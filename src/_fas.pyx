@@ -5,38 +5,28 @@
 on a growing working set of features, until the duality gap of the whole problem is small.
 """
 from cpython.ref cimport PyObject
-from libc.math cimport INFINITY, NAN, sqrt
-from libc.stdio cimport printf
+from libc.math cimport INFINITY, NAN, isfinite, nextafter, sqrt
 
-from admm cimport Admm, run_admm
+from admm cimport Admm
+from admm_loop cimport run_admm
 from certificate cimport Penalties, count_pull, gap, is_certified
 from columns cimport view_matrix
 from dense cimport Vectors, copy
 from descent cimport Descent, descend
 from edges cimport Sparse, lane_count, view_sparse
 from fusion cimport Fusion, measure_pulls, restrict_fusion, start_fusion
-from knobs cimport KNOB, STAT
 from loss cimport Loss, full_slope
 from prox cimport row_norms
 from subproblem cimport Subproblem, certify, per_score, restrict_loss, take
 from workspace cimport Workspace, release, reserve, reserve_zeros
 
+cdef enum:
+    ROUNDS_THAT_DROP = 20  # after these the working set only grows, so that it must settle
 
-def knob(i, v):
-    KNOB[i] = v
-
-
-def stats():
-    r = [STAT[i] for i in range(10)]
-    for i in range(10):
-        STAT[i] = 0
-    return r
-
-
-for _i, _v in {0: 6, 1: 1, 2: 5, 3: 5, 4: 1.7, 5: .25, 6: 2, 7: 25, 8: 3, 9: 10, 10: 1, 11: 1,
-               12: 1.5, 13: .95, 14: 20, 15: .8, 16: 1e4, 17: 1, 18: 1, 19: 10, 20: 1, 21: .5,
-               22: .9, 23: .9, 24: 1, 25: .3, 26: .03, 27: 1e9, 28: 1, 29: 10, 30: .03, 31: .3}.items():
-    KNOB[_i] = _v
+cdef enum Growth:
+    NO_VIOLATORS
+    ALL_ADMITTED
+    SOME_LEFT_OUT
 
 
 cdef double _kth_largest(double* values, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
@@ -160,24 +150,24 @@ cdef class Solver:
         self, double tolerance, Py_ssize_t max_iter, double* found
     ) except -1 nogil:
         cdef Py_ssize_t done = 0, rounds = 0
-        cdef double aim, share
-        cdef bint ad = self.sub.penalties.lambda2 > 0
-        cdef int grown
+        cdef double share
+        cdef int growth
         self._measure_pulls()
         found[0] = self._rough_gap()
         while True:
-            grown = self._choose_members(rounds)
-            share = 0 if grown == 0 else (KNOB[30] if ad else KNOB[26]) if grown == 1 else (KNOB[31] if ad else KNOB[25])
-            aim = max(share * found[0], 0.9 * tolerance)
-            done += self._solve_members(aim, max_iter - done)
+            # A working set that will change again is not worth solving well.
+            growth = self._choose_members(rounds < ROUNDS_THAT_DROP)
+            share = 0.03 if self.sub.penalties.lambda2 > 0 else 0.1
+            share = 0 if growth == NO_VIOLATORS else 0.3 if growth == SOME_LEFT_OUT else share
+            done += self._solve_members(max(share * found[0], 0.9 * tolerance), max_iter - done)
             rounds += 1
-            STAT[0] += 1
             self._update_slope()
             self._measure_pulls()
             found[0] = self._whole_gap()
-            if KNOB[39]:
-                printf("  m %d rows %d its %d aim %.1e gap %.2e rho %.3g %.3g\n", <int>self.sub.size, self.fusion.forward.n_rows, <int>done, aim / self.loss.energy * 2, found[0] / self.loss.energy * 2, self.admm.rho1, self.admm.rho2)
-            if not found[0] > tolerance or done >= max_iter:
+            if found[0] <= tolerance or done >= max_iter:
+                return done
+            if not isfinite(found[0]):
+                found[0] = INFINITY
                 return done
 
     cdef int _measure_pulls(self) except -1 nogil:
@@ -211,33 +201,37 @@ cdef class Solver:
                 return True
         return False
 
-    cdef int _choose_members(self, Py_ssize_t rounds) except -1 nogil:
-        """Admit the features that pull hardest, and drop idle ones."""
-        cdef double lambda1 = self.sub.penalties.lambda1, cut = KNOB[22] * lambda1
-        cdef Py_ssize_t i, j, room, candidates = 0, violators = 0, kept = 0
+    cdef int _choose_members(self, bint may_drop) except -1 nogil:
+        """Admit the features that pull hardest, and drop idle ones. Returns a `Growth`.
+
+        With a graph term none is dropped: its neighbours' multipliers would bring it back.
+        """
+        cdef bint fused = self.sub.penalties.lambda2 > 0
+        cdef double lambda1 = self.sub.penalties.lambda1, cut = (0.98 if fused else 0.9) * lambda1
+        cdef Py_ssize_t i, j, room, candidates = 0, violators = 0, selected = 0
         for j in range(self.p):
             if self.pulls[j] > cut and not self.is_member[j]:
                 self.ranked[candidates] = self.pulls[j]
                 candidates += 1
                 violators += self.pulls[j] > lambda1
         if violators == 0 and self.sub.cells:
-            return 0
+            return NO_VIOLATORS
         for i in range(self.sub.size):
             j = self.sub.members[i]
             if self._is_selected(j):
-                kept += 1
-            elif rounds < 20 and self.pulls[j] < KNOB[23] * lambda1:
-                self.is_member[j] = -1
-        room = <Py_ssize_t>max(kept * KNOB[28], KNOB[24] * sqrt(self.p * self.t) + 1)
-        if candidates > room and lambda1 > 0:
-            cut = _kth_largest(self.ranked, candidates, room - 1) * (1 - 1e-15)
-        for j in range(self.p):
-            if self.is_member[j] < 0:
+                selected += 1
+            elif may_drop and not fused and self.pulls[j] < cut:
                 self.is_member[j] = False
-            elif self.pulls[j] > cut:
-                self.is_member[j] = True
+
+        # At the least, as many as make their Gram matrix cost about one pass over X.
+        room = 3 * selected if selected > 0.9 * self.sub.size else selected
+        room = max(room, <Py_ssize_t>(0.7 * sqrt(self.p * self.t)) + 1)
+        if candidates > room and lambda1 > 0:
+            cut = nextafter(_kth_largest(self.ranked, candidates, room - 1), 0)
+        for j in range(self.p):
+            self.is_member[j] |= self.pulls[j] > cut
         self._restrict()
-        return 2 if violators > room else 1
+        return SOME_LEFT_OUT if violators > room and lambda1 > 0 else ALL_ADMITTED
 
     cdef int _restrict(self) except -1 nogil:
         cdef Py_ssize_t j
@@ -258,11 +252,11 @@ cdef class Solver:
             certify(sub, self.loss.energy / 2, sub.coef, sub.slope, sub.slope)
             return 1
         if sub.dense and sub.penalties.lambda2 == 0 and sub.penalties.lambda1 > 0:
-            done = descend(&self.descent, sub, tolerance, min(most, <Py_ssize_t>KNOB[27]))
+            done = descend(&self.descent, sub, tolerance, most)
         if done == 0 or done < most and gap(&sub.certificate, sub.penalties) > tolerance:
             if self.fusion_is_stale:
                 restrict_fusion(&self.fusion, sub)
-                self.admm.factored_rho1 = 0
+                self.admm.is_factored = False
                 self.fusion_is_stale = False
             done += run_admm(&self.admm, tolerance, most - done)
         for k in range(self.t):

@@ -3,64 +3,63 @@ from dense cimport Vectors, add_rows, clear, copy, dot_rows, padded
 from workspace cimport Workspace, reserve
 
 cdef enum:
-    MAX_DEPTH = 16
+    DEPTH = 5  # steps mixed
 
 cdef struct Anderson:
-    Py_ssize_t length, measured, stride, depth, count
-    double* results  # (depth, stride): where each step ended
-    double* changes  # (depth, stride): how far it moved
-    double products[MAX_DEPTH * MAX_DEPTH]
+    Py_ssize_t length, measured, stride, count
+    double* results  # (DEPTH, stride): where each step ended
+    double* changes  # (DEPTH, stride): how far it moved
+    double products[DEPTH * DEPTH]
 
 
 cdef inline int restart(
-    Workspace* space, Anderson* history, Py_ssize_t depth, Py_ssize_t length, Py_ssize_t measured
+    Workspace* space, Anderson* history, Py_ssize_t length, Py_ssize_t measured
 ) except -1 nogil:
     """Start on states of `length` numbers, whose first `measured` decide the mix."""
-    history.depth, history.length, history.measured = depth, length, measured
+    history.length, history.measured = length, measured
     history.stride = padded(length)
     history.count = 0
-    reserve(space, &history.results, depth * history.stride)
-    return reserve(space, &history.changes, depth * history.stride)
+    reserve(space, &history.results, <int>DEPTH * history.stride)
+    return reserve(space, &history.changes, <int>DEPTH * history.stride)
 
 
 cdef inline double* next_change(Anderson* history) noexcept nogil:
     """Where the caller writes a step's change before `record`."""
-    return history.changes + history.count % history.depth * history.stride
+    return history.changes + history.count % <int>DEPTH * history.stride
 
 
 cdef inline double* last_result(Anderson* history) noexcept nogil:
-    return history.results + (history.count - 1) % history.depth * history.stride
+    return history.results + (history.count - 1) % <int>DEPTH * history.stride
 
 
-cdef inline double record(Anderson* history, const double* state) noexcept nogil:
-    """Keep a step that ended at `state`, and return the squared norm of its change."""
-    cdef Py_ssize_t i, newest = history.count % history.depth
-    cdef Py_ssize_t held = min(history.count + 1, history.depth)
-    cdef double* row = history.products + newest * <int>MAX_DEPTH
+cdef inline void record(Anderson* history, const double* state) noexcept nogil:
+    """Keep a step that ended at `state`."""
+    cdef Py_ssize_t i, newest = history.count % <int>DEPTH
+    cdef Py_ssize_t held = min(history.count + 1, <int>DEPTH)
+    cdef double* row = history.products + newest * <int>DEPTH
     clear(row, held)
     dot_rows(
         <const double*>history.changes, history.stride, NULL, 1,
         Vectors(next_change(history), 1, history.measured, 0), Vectors(row, 1, held, 0),
     )
     for i in range(held):
-        history.products[i * <int>MAX_DEPTH + newest] = row[i]
+        history.products[i * <int>DEPTH + newest] = row[i]
     history.count += 1
     copy(last_result(history), state, history.length)
-    return row[newest]
 
 
 cdef inline bint extrapolate(Anderson* history, double* state) noexcept nogil:
     """Overwrite `state` with the best mix; false, and no change, if there is none yet."""
-    cdef Py_ssize_t i, j, k, held = min(history.count, history.depth)
-    cdef double a[MAX_DEPTH][MAX_DEPTH]
-    cdef double mix[MAX_DEPTH]
+    cdef Py_ssize_t i, j, k, held = min(history.count, <int>DEPTH)
+    cdef double a[DEPTH][DEPTH]
+    cdef double mix[DEPTH]
     cdef double ratio, total = 0
     if held < 2:
         return False
     # Solve products @ mix = 1 by elimination: at this size a LAPACK call is all overhead.
     for i in range(held):
-        copy(a[i], history.products + i * <int>MAX_DEPTH, held)
-        a[i][i] *= 1 + 1e-10
+        copy(a[i], history.products + i * <int>DEPTH, held)
+        a[i][i] *= 1 + 1e-8  # steps that are nearly alike must not magnify rounding error
         mix[i] = 1
     for i in range(held):
         if not a[i][i] > 0:

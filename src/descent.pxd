@@ -1,10 +1,9 @@
 """Block coordinate descent on the Gram matrices, for subproblems without a graph term."""
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, log, sqrt
 
 from anderson cimport Anderson, extrapolate, last_result, next_change, record, restart
 from certificate cimport gap
 from dense cimport Vectors, add_scaled, copy
-from knobs cimport KNOB
 from simd cimport vectorised
 from subproblem cimport Subproblem, add_products, certify, objective, per_score, slope_at
 from workspace cimport reserve, spend
@@ -12,6 +11,7 @@ from workspace cimport reserve, spend
 cdef enum:
     BATCH = 4  # features whose moves reach the slope in one pass
     NEWTON_STEPS = 30
+    SWEEPS_PER_LOOK = 3  # at the rate of convergence
 
 cdef struct Descent:
     double* state  # the weights, then their slope
@@ -104,18 +104,28 @@ cdef inline vectorised sweep(
         _sweep(False, sub, W, slope, scratch)
 
 
+cdef inline double _measure_gap(Subproblem* sub, double* W, double* slope) noexcept nogil:
+    certify(sub, objective(sub, W, slope), W, slope, slope)
+    return gap(&sub.certificate, sub.penalties)
+
+
 cdef inline Py_ssize_t descend(
     Descent* descent, Subproblem* sub, double tolerance, Py_ssize_t most
 ) except -1 nogil:
-    """Sweep until the gap is within `tolerance`, at most `most` times; return how often."""
+    """Sweep until the gap is within `tolerance`, at most `most` times; return how often.
+
+    Gives up when, at the present rate, ADMM would finish sooner: collinear features can take
+    descent thousands of sweeps, and ADMM a factor and some tens of iterations.
+    """
     cdef Py_ssize_t cells = sub.cells, sweeps = 0
     cdef Anderson* history = &descent.history
+    cdef double found, least = INFINITY, earlier = INFINITY
+    cdef double admm_cost = 12 + 0.05 * sub.size * sub.loss.n_patterns / sub.loss.n_scores
     reserve(sub.space, &descent.state, 2 * cells)
     reserve(sub.space, &descent.scratch, (2 + <int>BATCH) * sub.loss.n_scores)
-    restart(sub.space, history, <int>KNOB[0], 2 * cells, cells)
+    restart(sub.space, history, 2 * cells, cells)
     cdef double* W = descent.state
     cdef double* slope = W + cells
-    cdef double value
     copy(W, sub.coef, cells)
     slope_at(sub, W, slope)
 
@@ -123,19 +133,21 @@ cdef inline Py_ssize_t descend(
         copy(next_change(history), W, cells)
         sweep(sub, W, slope, descent.scratch)
         sweeps += 1
-        spend(sub.space, 2.0 * sub.size * cells)
-        value = objective(sub, W, slope)
-        certify(sub, value, W, slope, slope)
-        if gap(&sub.certificate, sub.penalties) <= tolerance or sweeps >= most:
+        spend(sub.space, 2.0 * (sub.size + 100) * cells)
+        found = _measure_gap(sub, W, slope)
+        least = min(least, found)
+        if sweeps % <int>SWEEPS_PER_LOOK == 1:
+            if <int>SWEEPS_PER_LOOK * log(least / tolerance) > admm_cost * log(earlier / least):
+                most = sweeps
+            earlier = least
+        if found <= tolerance or sweeps >= most:
             # The running slope gathers rounding error; a certificate needs a fresh one.
             slope_at(sub, W, slope)
-            value = objective(sub, W, slope)
-            certify(sub, value, W, slope, slope)
-            if gap(&sub.certificate, sub.penalties) <= tolerance or sweeps >= most:
+            if _measure_gap(sub, W, slope) <= tolerance or sweeps >= most:
                 break
         add_scaled(next_change(history), -1, W, cells)
         record(history, W)
-        if sweeps % <int>KNOB[1] == 0 and extrapolate(history, W) and not objective(sub, W, slope) <= value:
+        if extrapolate(history, W) and not objective(sub, W, slope) <= sub.certificate.objective:
             copy(W, last_result(history), 2 * cells)
 
     copy(sub.coef, W, cells)

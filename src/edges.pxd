@@ -4,74 +4,79 @@ Here a feature's weights lie side by side, so that one vector instruction serves
 """
 from libc.string cimport memset
 
-from simd cimport unaliased, vectorised
+from simd cimport ZERO_QUAD, quad, vectorised
 
 cdef struct Sparse:
     int n_rows
     int* starts
     int* columns
     double* values
+    bint pairs  # set if every row is known to have two entries
 
 
 cdef inline Sparse view_sparse(rows):
     """Point at the arrays of (starts, columns, values), which the caller keeps alive."""
     cdef const int[::1] starts = rows[0], columns = rows[1]
     cdef const double[::1] values = rows[2]
-    if values.shape[0] == 0:
-        return Sparse(starts.shape[0] - 1, <int*>&starts[0], NULL, NULL)
-    return Sparse(starts.shape[0] - 1, <int*>&starts[0], <int*>&columns[0], <double*>&values[0])
+    cdef Sparse S = Sparse(starts.shape[0] - 1, <int*>&starts[0], NULL, NULL, False)
+    if values.shape[0]:
+        S.columns, S.values = <int*>&columns[0], <double*>&values[0]
+    return S
 
 
 cdef inline Py_ssize_t lane_count(Py_ssize_t n_scores) noexcept nogil:
-    """The scores, padded to fill vector registers."""
-    if n_scores <= 2:
-        return n_scores
-    return 4 if n_scores <= 4 else (n_scores + 7) // 8 * 8
+    """The scores, padded to whole quads."""
+    return (n_scores + 3) // 4 * 4
 
 
-cdef inline void _multiply_lanes(
-    int lanes, const Sparse* S, const double* W, Py_ssize_t width, unaliased out
+cdef inline void _multiply_quads(
+    bint both, bint pairs, const Sparse* S, const quad* W, Py_ssize_t step, quad* out
 ) noexcept nogil:
-    """`lanes` is a constant at each call. Entries go in pairs, as an edge has two ends."""
-    cdef double even[8]
-    cdef double odd[8]
-    cdef Py_ssize_t row, entry, stop, k
-    cdef const double* a
-    cdef const double* b
+    """One quad of each row, or `both` of two; `pairs` if every row is an edge's two entries.
+
+    The flags are constants at each call, so the compiler drops the branches.
+    """
+    cdef const int* columns = S.columns
+    cdef const double* values = S.values
+    cdef const int* starts = S.starts
+    cdef Py_ssize_t row, entry = starts[0], stop
+    cdef const quad* a
+    cdef const quad* b
+    cdef quad low, high
     for row in range(S.n_rows):
-        for k in range(lanes):
-            even[k] = odd[k] = 0
-        entry, stop = S.starts[row], S.starts[row + 1]
+        low = high = ZERO_QUAD
+        stop = entry + 2 if pairs else starts[row + 1]
         while entry + 1 < stop:
-            a, b = W + S.columns[entry] * width, W + S.columns[entry + 1] * width
-            for k in range(lanes):
-                even[k] += S.values[entry] * a[k]
-                odd[k] += S.values[entry + 1] * b[k]
+            a, b = W + columns[entry] * step, W + columns[entry + 1] * step
+            low += values[entry] * a[0] + values[entry + 1] * b[0]
+            if both:
+                high += values[entry] * a[1] + values[entry + 1] * b[1]
             entry += 2
         if entry < stop:
-            a = W + S.columns[entry] * width
-            for k in range(lanes):
-                even[k] += S.values[entry] * a[k]
-        for k in range(lanes):
-            out[row * width + k] = even[k] + odd[k]
+            a = W + columns[entry] * step
+            low += values[entry] * a[0]
+            if both:
+                high += values[entry] * a[1]
+            entry += 1
+        out[row * step] = low
+        if both:
+            out[row * step + 1] = high
 
 
 cdef inline vectorised multiply(
     const Sparse* S, const double* W, Py_ssize_t width, double* out
 ) noexcept nogil:
-    """out = S @ W, where rows of W and out have `width` numbers."""
-    cdef Py_ssize_t k = 0
-    while k + 8 <= width:
-        _multiply_lanes(8, S, W + k, width, out + k)
-        k += 8
-    if width & 4:
-        _multiply_lanes(4, S, W + k, width, out + k)
-        k += 4
-    if width & 2:
-        _multiply_lanes(2, S, W + k, width, out + k)
-        k += 2
-    if width & 1:
-        _multiply_lanes(1, S, W + k, width, out + k)
+    """out = S @ W, where rows of W and out have `width` lanes."""
+    cdef Py_ssize_t k, step = width // 4
+    for k in range(0, step, 2):
+        if k + 1 < step and S.pairs:
+            _multiply_quads(True, True, S, <const quad*>W + k, step, <quad*>out + k)
+        elif k + 1 < step:
+            _multiply_quads(True, False, S, <const quad*>W + k, step, <quad*>out + k)
+        elif S.pairs:
+            _multiply_quads(False, True, S, <const quad*>W + k, step, <quad*>out + k)
+        else:
+            _multiply_quads(False, False, S, <const quad*>W + k, step, <quad*>out + k)
 
 
 cdef inline void transpose(const Sparse* S, Sparse* out) noexcept nogil:

@@ -7,14 +7,16 @@ is used to show that the features outside may stay at zero.
 from libc.math cimport copysign, sqrt
 
 from edges cimport Sparse, lane_count, multiply, transpose
-from knobs cimport KNOB, STAT
 from subproblem cimport Subproblem
 from workspace cimport Workspace, reserve, reserve_zeros, spend
+
+cdef enum:
+    MAX_SWEEPS = 20
 
 cdef struct Fusion:
     const Sparse* S
     const Sparse* by_feature  # S.T
-    double* multipliers  # (rows of S, scores), as shares of lambda2
+    double* multipliers  # (rows of S, width), as shares of lambda2
     int* roles  # per row of S: 0 if free, -1 if it has one member, else its local row plus one
     int* touched
     Py_ssize_t n_touched
@@ -26,7 +28,7 @@ cdef struct Fusion:
     double* l1  # per member, the summed magnitudes of the rows that touch only it
     bint has_l1
 
-    double* pulls  # (columns, scores)
+    double* pulls  # (columns, width)
     double* steps
     int* visits  # per row of S, the last sweep that moved it
     int sweep
@@ -44,12 +46,12 @@ cdef inline int _size(
 cdef inline int start_fusion(Fusion* fusion, Subproblem* sub) except -1 nogil:
     cdef Py_ssize_t t = sub.loss.n_scores, n_rows = fusion.S.n_rows
     fusion.width = lane_count(t)
-    reserve_zeros(sub.space, &fusion.multipliers, n_rows * t)
+    reserve_zeros(sub.space, &fusion.multipliers, n_rows * fusion.width)
     reserve_zeros(sub.space, &fusion.roles, n_rows)
     reserve_zeros(sub.space, &fusion.visits, n_rows)
     reserve(sub.space, &fusion.touched, n_rows)
     reserve(sub.space, &fusion.steps, t)
-    return reserve(sub.space, &fusion.pulls, sub.loss.X.n_columns * t)
+    return reserve(sub.space, &fusion.pulls, sub.loss.X.n_columns * fusion.width)
 
 
 cdef inline int _assign_roles(Fusion* fusion, Subproblem* sub) except -1 nogil:
@@ -99,6 +101,7 @@ cdef inline int restrict_fusion(Fusion* fusion, Subproblem* sub) except -1 nogil
                     entries += 1
         backward.starts[i + 1] = entries
     transpose(backward, &fusion.forward)
+    fusion.forward.pairs = entries == 2 * fusion.forward.n_rows
     return 0
 
 
@@ -107,11 +110,11 @@ cdef inline void store_multipliers(
 ) noexcept nogil:
     """Keep the multipliers of the coupling rows, and deal each l1 term's out to its rows."""
     cdef const Sparse* rows_of = fusion.by_feature
-    cdef Py_ssize_t i, k, entry, row, t = sub.loss.n_scores
+    cdef Py_ssize_t i, k, entry, row, t = sub.loss.n_scores, width = fusion.width
     cdef double sign
     for i in range(fusion.forward.n_rows):
         for k in range(t):
-            fusion.multipliers[fusion.coupling[i] * t + k] = coupled[i * fusion.width + k]
+            fusion.multipliers[fusion.coupling[i] * width + k] = coupled[i * width + k]
     for i in range(sub.size):
         if fusion.l1[i] == 0:
             continue
@@ -120,7 +123,7 @@ cdef inline void store_multipliers(
             if fusion.roles[row] < 0:
                 sign = copysign(1, rows_of.values[entry])
                 for k in range(t):
-                    fusion.multipliers[row * t + k] = sign * l1_shares[k * sub.stride + i]
+                    fusion.multipliers[row * width + k] = sign * l1_shares[k * sub.stride + i]
 
 
 cdef inline double _norm(const double* values, Py_ssize_t count) noexcept nogil:
@@ -134,10 +137,10 @@ cdef inline double _norm(const double* values, Py_ssize_t count) noexcept nogil:
 cdef inline void _relax_row(
     Fusion* fusion, Py_ssize_t row, Py_ssize_t t, double lambda2, double aim, double* norms
 ) noexcept nogil:
-    """One projected gradient step on the summed squares of the pulls' excess over `aim`."""
+    """One over-relaxed gradient step on the summed squares of the pulls' excess over `aim`."""
     cdef const Sparse* S = fusion.S
     cdef double* steps = fusion.steps
-    cdef double* multiplier = fusion.multipliers + row * t
+    cdef double* multiplier = fusion.multipliers + row * fusion.width
     cdef double share, before, squares = 0, moved = 0
     cdef Py_ssize_t entry, j, k
     for k in range(t):
@@ -148,8 +151,8 @@ cdef inline void _relax_row(
         if norms[j] > aim:
             share = S.values[entry] * (1 - aim / norms[j])
             for k in range(t):
-                steps[k] += share * fusion.pulls[j * t + k]
-    share = KNOB[12] / (lambda2 * squares)
+                steps[k] += share * fusion.pulls[j * fusion.width + k]
+    share = 1.5 / (lambda2 * squares)
     for k in range(t):
         before = multiplier[k]
         multiplier[k] = min(max(before + share * steps[k], -1.0), 1.0)
@@ -160,8 +163,8 @@ cdef inline void _relax_row(
     for entry in range(S.starts[row], S.starts[row + 1]):
         j = S.columns[entry]
         for k in range(t):
-            fusion.pulls[j * t + k] -= S.values[entry] * steps[k]
-        norms[j] = _norm(fusion.pulls + j * t, t)
+            fusion.pulls[j * fusion.width + k] -= S.values[entry] * steps[k]
+        norms[j] = _norm(fusion.pulls + j * fusion.width, t)
 
 
 cdef inline int _relax(
@@ -170,17 +173,17 @@ cdef inline int _relax(
     """Move the free multipliers to shorten the pulls outside, while that pays."""
     cdef const Sparse* rows_of = fusion.by_feature
     cdef Py_ssize_t j, entry, row, _, p = sub.loss.X.n_columns, t = sub.loss.n_scores
-    cdef double lambda1 = sub.penalties.lambda1, aim = KNOB[13] * lambda1
+    # Aiming short of lambda1 gets below it in a few sweeps, not in the limit.
+    cdef double lambda1 = sub.penalties.lambda1, aim = 0.8 * lambda1
     cdef double excess, before = 1e300
-    for _ in range(<int>KNOB[14]):
+    for _ in range(MAX_SWEEPS):
         excess = 0
         for j in range(p):
             if norms[j] > lambda1 and not is_member[j]:
                 excess += norms[j] - lambda1
-        if excess == 0 or excess > KNOB[15] * before:
+        if excess == 0 or excess > 0.8 * before:
             break
         before = excess
-        STAT[3] += 1
         fusion.sweep += 1
         for j in range(p):
             if norms[j] <= lambda1 or is_member[j]:
@@ -200,9 +203,9 @@ cdef inline int measure_pulls(
     """The length of every feature's pull, with the free multipliers chosen to keep it short."""
     cdef Py_ssize_t j, k, p = sub.loss.X.n_columns, t = sub.loss.n_scores
     cdef double* pull
-    multiply(fusion.by_feature, fusion.multipliers, t, fusion.pulls)
+    multiply(fusion.by_feature, fusion.multipliers, fusion.width, fusion.pulls)
     for j in range(p):
-        pull = fusion.pulls + j * t
+        pull = fusion.pulls + j * fusion.width
         for k in range(t):
             pull[k] = slope[k * p + j] - sub.penalties.lambda2 * pull[k]
         norms[j] = _norm(pull, t)

@@ -1,4 +1,4 @@
-/* What Cython cannot spell: per-CPU clones of a function, and pointers that do not alias. */
+/* What Cython cannot spell: per-CPU clones, unaliased pointers and short vectors. */
 #include <stdlib.h>
 
 /* The loader picks the widest clone that the CPU runs, so one wheel serves them all. */
@@ -12,3 +12,7 @@
 #endif
 
 typedef double *__restrict unaliased;
+
+/* Four doubles side by side, for loops too irregular for the compiler to vectorise well. */
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+#define ZERO_QUAD ((quad){0, 0, 0, 0})

@@ -5,3 +5,7 @@ cdef extern from "simd.h" nogil:
 
     # As an argument type: nothing else in the function touches this memory.
     ctypedef double* unaliased
+
+    # Four doubles, on which arithmetic works lane by lane.
+    ctypedef double quad
+    const quad ZERO_QUAD

@@ -11,7 +11,6 @@ from libc.math cimport sqrt
 from blas cimport cholesky, invert_from_cholesky, syrk
 from dense cimport Vectors, add_scaled, clear, copy, dot_rows, mirror
 from edges cimport Sparse
-from knobs cimport STAT
 from loss cimport predict, weigh_scores, whiten
 from subproblem cimport Subproblem, add_products, per_score
 from workspace cimport reserve, reserve_zeros, spend
@@ -21,7 +20,7 @@ cdef enum:
 
 cdef struct WSolve:
     double* inverses  # one per pattern
-    double* shared  # the part of the matrix that all patterns have
+    double* shared  # X @ diag(reciprocal) @ X.T, for all patterns
     double* dominant  # per member, the stand-in for S' diag(rho) S
     double* reciprocal  # per member, one over the whole diagonal
     double* scratch
@@ -62,7 +61,6 @@ cdef inline int _factor_dense(
         if not invert(matrix, sub.size, sub.stride):
             return False
         spend(sub.space, <double>cells * sub.size)
-        STAT[2] += <double>cells * sub.size
     return True
 
 
@@ -128,13 +126,14 @@ cdef inline int factor(
     WSolve* solve, Subproblem* sub, const Sparse* S, const double* shift, const double* rho
 ) except -1 nogil:
     """False if rounding left the matrix short of positive definite."""
-    STAT[1] += 1
     if sub.dense:
         return _factor_dense(solve, sub, S, shift, rho)
     return _factor_rows(solve, sub, S, shift, rho)
 
 
-cdef inline void _divide(WSolve* solve, Subproblem* sub, const double* W, double* out) noexcept nogil:
+cdef inline void _divide(
+    WSolve* solve, Subproblem* sub, const double* W, double* out
+) noexcept nogil:
     cdef Py_ssize_t j, k
     for k in range(sub.loss.n_scores):
         for j in range(sub.size):
@@ -151,7 +150,8 @@ cdef inline void solve_w(WSolve* solve, Subproblem* sub, double* right, double* 
         )
         return
     _divide(solve, sub, right, W)
-    predicted = solved = predict(sub.loss, &sub.cache, sub.places, per_score(sub, W), sub.predicted)
+    predicted = predict(sub.loss, &sub.cache, sub.places, per_score(sub, W), sub.predicted)
+    solved = predicted
     solved.data = solve.scratch
     clear(solved.data, solved.count * solved.stride)
     add_products(sub.loss, solve.inverses, solved.length, NULL, 1, predicted, solved)

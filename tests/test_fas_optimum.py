@@ -79,7 +79,7 @@ def test_every_gap_is_a_true_bound(seed, p, t, max_iter, **settings):
     "settings",
     [
         {"lambda1": 4, "lambda2": 2000},
-        {"lambda1": 0.3, "lambda2": 300, "ridge": 50},
+        {"lambda1": 0.1, "lambda2": 100, "ridge": 50},
         {"lambda1": 0.3, "lambda2": 300, "ridge": 50, "penalty": "laplacian"},
         {"lambda1": 0.1, "lambda2": 0, "ridge": 50},
     ],

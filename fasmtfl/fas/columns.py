@@ -7,6 +7,8 @@ import numpy as np
 from fasmtfl.base import Features, Floats, Indices
 from fasmtfl.moments import reciprocal
 
+_NEVER_WIDE = 1024  # columns; up to here whole Gram matrices are cheap whatever the rows
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -21,6 +23,11 @@ class Columns:
     gain: Floats  # zero for covariates and constant columns
     unit: Floats  # the coefficient that a solver's weight of 1 stands for
     curvature: Floats  # the scale of the Gram matrix's diagonal; zero if never selected
+
+
+def is_wide(X: Features) -> bool:
+    """Whether a columns-by-columns matrix would be both large and larger than X."""
+    return X.shape[1] > max(X.shape[0], _NEVER_WIDE)
 
 
 def standardize_columns(

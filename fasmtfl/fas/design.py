@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 from fasmtfl import graph as graphs
 from fasmtfl.base import Floats, Training, check_choice, check_number, physical_memory
 from fasmtfl.fas.blocks import Blocks
-from fasmtfl.fas.columns import Columns, standardize_columns
+from fasmtfl.fas.columns import Columns, is_wide, standardize_columns
 from fasmtfl.fas.operator import PENALTIES, Operator, build_operator
 from fasmtfl.fas.patterns import Patterns, describe_patterns, find_patterns
 from fasmtfl.fas.problem import Problem, build_problem
 from fasmtfl.folds import Fold
 from fasmtfl.graph import SparseRows
-from fasmtfl.moments import Scatter, column_moments, contiguous
+from fasmtfl.moments import Scatter, column_moments, contiguous, moments_and_offset
 from fasmtfl.parallel import checkpoint
 
 MAX_SIZE = 2**31 - 64  # BLAS counts rows and columns in 32 bits
-_NEVER_WIDE = 1024  # columns; up to here whole Gram matrices are cheap whatever the rows
 _GRAM_SHARE = 1 / 6  # of the machine's memory
 _FAR_FROM_ZERO = 1e4  # standard deviations; beyond it, products with uncentred X lose digits
 _MOST_REPEATED_CELLS = 10**8
@@ -92,8 +91,7 @@ class Design:
         observed, pattern = find_patterns(Y)
         if self._observed is None or not np.array_equal(observed, self._observed):
             self._describe(observed)
-        if not observed.all():
-            Y = np.nan_to_num(Y)
+        Y = np.where(observed[pattern].T, Y, 0) if not observed.all() else Y
         return [
             build_problem(columns, patterns, pattern, Y, self.structure.standardize)
             for columns, patterns in zip(self.columns, self._patterns, strict=True)
@@ -110,19 +108,17 @@ class Design:
     def _read(self, data: Training) -> tuple[Floats, Floats]:
         """Set `X`, centred if it lies far from zero, and return its columns' moments."""
         self.X = contiguous(data.X)
-        mean, spread = column_moments(self.X, self.weights)
+        mean, spread, offset = moments_and_offset(self.X, self.weights)
         self._origin = None
-        if ((np.abs(mean) > _FAR_FROM_ZERO * spread) & (spread > 0)).any():
+        if offset > _FAR_FROM_ZERO:
             self._origin = mean
             self.X = np.where(spread > 0, self.X - mean, 0)
             return column_moments(self.X, self.weights)
         return mean, spread
 
     def _grams_fit(self, n_patterns: int) -> bool:
-        n_rows, n_columns = self.X.shape
-        n_bytes = 8 * n_columns**2 * (n_patterns + 4) * (len(self.folds) + 1)
-        is_wide = n_columns > max(n_rows, _NEVER_WIDE)
-        return not is_wide and n_bytes < _GRAM_SHARE * physical_memory()
+        n_bytes = 8 * self.X.shape[1] ** 2 * (n_patterns + 4) * (len(self.folds) + 1)
+        return not is_wide(self.X) and n_bytes < _GRAM_SHARE * physical_memory()
 
     def _fold_columns(self, fold: int, data: Training) -> Columns:
         checkpoint()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fasmtfl.base import Floats, check_count, check_number
+from fasmtfl.fas.columns import is_wide
 from fasmtfl.fas.operator import Operator
 from fasmtfl.fas.problem import Problem
 
@@ -15,14 +16,24 @@ DEFAULT_LAMBDA1 = 0.1  # of lambda_max
 DEFAULT_FUSION = 0.1
 DEFAULT_EPS = 0.01
 
-_FUSIONS = (0.03, 0.1, 0.3, 1.0)
-_RIDGES = (0.25, 1.0, 4.0, 16.0, 64.0)  # of the Gram matrix's mean diagonal entry
 _RIDGE_FEATURES = 500  # past this many features, the best ridge grows with their number
-# Points per hundredfold fall of lambda1. The error changes slowly under a ridge.
-_PLAIN_POINTS, _FUSED_POINTS, _RIDGE_POINTS = 30, 20, 10
+_PLAIN_POINTS = 30  # per hundredfold fall of lambda1
 _DEEPEST = 1e-4  # of lambda_max, reached only while the error keeps falling
-_LEAST_FUSED_POINTS = 10
 _MAX_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    fusions: tuple[float, ...]  # strengths of the graph term, relative to the group term
+    fused_points: int
+    least_fused_points: int
+    ridges: tuple[float, ...]  # relative to the Gram matrix's diagonal
+    ridge_points: int  # few, as the error changes slowly under a ridge
+
+
+_USUAL = _Defaults((0.03, 0.1, 0.3, 1), 20, 10, (0.25, 1, 4, 16, 64), 10)
+# On voxels these branches select thousands of features, and take nearly all of the time.
+_WIDE = _Defaults((0.1, 0.3), 12, 1, (0.25, 2, 16), 5)
 
 
 @dataclass(frozen=True)
@@ -79,37 +90,39 @@ class Grid:
 
     def branches(self, problem: Problem, operator: Operator | None) -> list[Branch]:
         """Every pairing of a lambda2 with a ridge, but no default one with another."""
+        defaults = _WIDE if is_wide(problem.columns.X) else _USUAL
+        fusions: list[tuple[float, float]]
         if self.lambda2s is None:
-            fusions = [(b, 0.0) for b in (0, *(_FUSIONS if operator else ()))]
+            fusions = [(b, 0) for b in (0, *(defaults.fusions if operator else ()))]
         else:
             fusions = [(0, value) for value in check_values("lambda2s", self.lambda2s)[::-1]]
         if self.ridges is None:
-            ridges = np.array([0, *_RIDGES]) * _ridge_unit(problem)
+            ridges = np.array([0, *defaults.ridges]) * _ridge_unit(problem)
         else:
             ridges = check_values("ridges", self.ridges)[::-1]
-        return [
-            self._branch(problem.lambda_max, operator, strength, lambda2, ridge)
-            for (strength, lambda2), ridge in product(fusions, ridges)
-            if not (strength and ridge and self.ridges is None)
-        ]
+        branches = []
+        for (strength, lambda2), ridge in product(fusions, ridges):
+            if strength and ridge and self.ridges is None:
+                continue
+            lambda1s, required, usual = self._path(problem.lambda_max, defaults, strength, ridge)
+            lambda2s = lambda2 + fusion_lambda2(strength, lambda1s, operator)
+            branches.append(Branch(stack_penalties(lambda1s, lambda2s, ridge), required, usual))
+        return branches
 
-    def _branch(
-        self, top: float, operator: Operator | None, strength: float, lambda2: float, ridge: float
-    ) -> Branch:
+    def _path(
+        self, top: float, defaults: _Defaults, strength: float, ridge: float
+    ) -> tuple[Floats, int, int]:
         if self.lambda1s is not None:
-            lambda1s = lambda1_values(self.lambda1s, self.eps, top)
-            required = usual = len(lambda1s)
-        else:
-            usual = _RIDGE_POINTS if ridge else _FUSED_POINTS if strength else _PLAIN_POINTS
-            required = _LEAST_FUSED_POINTS if strength else 1
-            eps = _check_eps(self.eps)
-            shares = np.geomspace(1, eps or DEFAULT_EPS, usual)
-            if eps is None and not ridge:
-                shares = np.geomspace(1, _DEEPEST, 2 * usual - 1)
-            # The graph term shrinks too, so with it the path starts lower.
-            lambda1s = top / (1 + strength) * shares
-        lambda2s = lambda2 + fusion_lambda2(strength, lambda1s, operator)
-        return Branch(stack_penalties(lambda1s, lambda2s, ridge), required, usual)
+            values = lambda1_values(self.lambda1s, self.eps, top)
+            return values, len(values), len(values)
+        usual = defaults.fused_points if strength else _PLAIN_POINTS
+        usual = defaults.ridge_points if ridge else usual
+        eps = _check_eps(self.eps)
+        shares = np.geomspace(1, eps or DEFAULT_EPS, usual)
+        if eps is None and not ridge:
+            shares = np.geomspace(1, _DEEPEST, 2 * usual - 1)
+        # The graph term shrinks too, so with it the path starts lower.
+        return top / (1 + strength) * shares, defaults.least_fused_points if strength else 1, usual
 
 
 def _ridge_unit(problem: Problem) -> float:

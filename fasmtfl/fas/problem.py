@@ -1,5 +1,6 @@
 """The sufficient statistics of one fit, and the way back from the solver's weights."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,11 +26,7 @@ class Problem:
     target: Floats  # (scores, columns): X'Y
     energy: float  # ||Y||^2
     null_objective: float  # half the squared norm of the centred scores: the unit of `tol`
-
-    @property
-    def lambda_max(self) -> float:
-        """The least lambda1 that selects nothing, when there is no graph term."""
-        return float(np.sqrt(np.einsum("kj,kj->j", self.target, self.target).max()))
+    lambda_max: float  # the least lambda1 that selects nothing, when there is no graph term
 
     def coefficients(self, weights: Floats) -> tuple[Floats, Floats]:
         """Coefficients and intercepts in original units, from (points, scores, columns) weights."""
@@ -76,7 +73,8 @@ def build_problem(
     scores *= roots
     target = products(scores, columns.X)
     target *= columns.gain
+    lambda_max = math.sqrt(np.square(target).sum(axis=0).max())
     return Problem(
         columns, patterns, pattern, mean, spread, unit, explained[:, 1:, 0], target, energy,
-        null_objective,
+        null_objective, lambda_max,
     )  # fmt: skip
