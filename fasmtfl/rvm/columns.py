@@ -61,7 +61,9 @@ class Columns:
 
     def gram(self) -> Floats:
         """values @ values.T"""
-        out = np.zeros((len(self.X), len(self.X)))
+        out = np.empty((len(self.X), len(self.X)))
+        for rows in blocks(*out.shape):
+            out[rows] = 0  # touching gigabytes for the first time takes seconds
         for _, block in self.read_blocks(out.size):
             _rvm_linalg.add_gram(block, False, out)
         _rvm_linalg.mirror(out)

@@ -9,6 +9,7 @@ import numpy as np
 from fasmtfl.base import Floats, Indices
 from fasmtfl.folds import Fold
 from fasmtfl.parallel import run_tasks
+from fasmtfl.rvm.blocks import on_all_rows
 from fasmtfl.rvm.columns import Columns
 from fasmtfl.rvm.fold_grams import Masks, fold_grams
 from fasmtfl.rvm.kernels import Kernel, as_rbf, is_narrow
@@ -139,18 +140,15 @@ def _fit_member(design: Floats, settings: Settings, task: tuple[Split, Kernel]) 
     fit = fit_rvm(training, split.scores, noise, settings.tol, settings.max_rounds)
     predicted = kernel.between(split.test, split.train) @ fit.coefficients.T
     predicted += design[split.test] @ fit.design_coefficients.T
-
-    def on_all_rows(values: Floats) -> Floats:
-        return np.array([np.bincount(split.train, row, len(kernel)) for row in values])
-
-    dual, active = on_all_rows(fit.dual), fit.posterior.active
+    dual, active = on_all_rows(fit.dual, split.train, len(kernel)), fit.posterior.active
     if settings.linear:
         active, quadratic = active[:0], np.zeros((len(dual), 0, 0))
     else:
         quadratic = rbf_quadratic(fit.dual[:, active], training.between(active, active), gamma)
     is_ranked = (np.count_nonzero(dual, axis=1) > 0) & (settings.linear or len(active) > 1)
     # A model with nothing to rank by falls back on the features' covariance with the score.
-    linear = np.where(is_ranked[:, None], dual * settings.linear, on_all_rows(split.scores.targets))
+    targets = on_all_rows(split.scores.targets, split.train, len(kernel))
+    linear = np.where(is_ranked[:, None], dual * settings.linear, targets)
     sensitivity = Sensitivity(linear, split.train[active], quadratic)
     return Member(
         dual, fit.design_coefficients, gamma, predicted, sensitivity, is_ranked, noise,

@@ -51,18 +51,24 @@ class Kernel:
 
     def rows(self, rows: Indices) -> Floats:
         """K[rows]"""
-        return self.matrix[rows] @ self.matrix.T if self.factored else self.matrix[rows]
+        values = np.empty((len(rows), self.matrix.shape[1]))
+        for part in blocks(*values.shape):
+            values[part] = self.matrix[rows[part]]
+        return product(values, self.matrix.T) if self.factored else values
 
     @cached_property
     def cross(self) -> Floats:
-        """matrix.T @ matrix, from the source's where few of its rows were left out."""
+        """matrix.T @ matrix"""
         if self.source is not None:
-            source, rows = self.source
-            absent = np.ones(len(source), dtype=bool)
-            absent[rows] = False
-            if absent.sum() == len(source) - len(rows) < len(rows):
-                return source.cross - _cross_product(source.matrix[absent])
-        return _cross_product(self.matrix)
+            return self.source[0].cross_of(self.source[1])
+        return _cross_product(self.matrix, np.arange(len(self)))
+
+    def cross_of(self, rows: Indices) -> Floats:
+        """`take(rows).cross`, by subtraction where few rows are left out."""
+        absent = np.flatnonzero(np.bincount(rows, minlength=len(self)) == 0)
+        if len(absent) == len(self) - len(rows) < len(rows):
+            return self.cross - _cross_product(self.matrix, absent) if len(absent) else self.cross
+        return _cross_product(self.matrix, rows)
 
     @cached_property
     def trace(self) -> float:
@@ -70,10 +76,10 @@ class Kernel:
         return float(squared_norms(self.matrix).sum() if self.factored else self.matrix.trace())
 
 
-def _cross_product(matrix: Floats) -> Floats:
+def _cross_product(matrix: Floats, rows: Indices) -> Floats:
     out = np.zeros((matrix.shape[1], matrix.shape[1]))
-    for rows in blocks(len(matrix), 1, out.size):
-        _rvm_linalg.add_gram(matrix[rows], True, out)
+    for part in blocks(len(rows), 1, out.size, 512):
+        _rvm_linalg.add_gram(matrix[rows[part]], True, out)
     _rvm_linalg.mirror(out)
     return out
 
@@ -106,7 +112,9 @@ def precomputed_kernel(matrix: Features) -> tuple[Kernel, float]:
         raise ValueError(f"A precomputed kernel must be a square matrix, got shape {matrix.shape}.")
     require_kernel_memory(*matrix.shape)
     unit = float(max(matrix.max(), -matrix.min())) or 1.0
-    scaled = np.divide(matrix, unit, dtype=np.float64, order="C")
+    scaled = np.empty(matrix.shape)
+    for rows in blocks(len(matrix), len(matrix)):
+        np.divide(matrix[rows], unit, dtype=np.float64, out=scaled[rows])
     if _rvm_linalg.asymmetry(scaled) > _SYMMETRY:
         raise ValueError("A precomputed kernel must be symmetric.")
     _rvm_linalg.mirror(scaled)
@@ -133,7 +141,7 @@ def rbf(products: Floats, row_norms: Floats, column_norms: Floats, gamma: float)
 
 def as_rbf(linear: Kernel, training: Indices, gamma: float | None) -> tuple[Kernel, float]:
     """The RBF kernel of a linear kernel's rows, and its gamma: by default, from `training`."""
-    gram = product(linear.matrix, linear.matrix.T) if linear.factored else linear.matrix.copy()
+    gram = linear.rows(np.arange(len(linear)))
     norms = gram.diagonal().copy()
     share = np.bincount(training, minlength=len(gram)) / len(training)
     gamma = gamma or default_gamma(2 * float(norms @ share - share @ gram @ share))

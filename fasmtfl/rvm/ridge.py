@@ -4,7 +4,7 @@ import numpy as np
 
 from fasmtfl.base import Floats, Indices
 from fasmtfl.folds import Fold, make_folds
-from fasmtfl.rvm.blocks import blocks, product
+from fasmtfl.rvm.blocks import blocks, less_product, on_all_rows, product
 from fasmtfl.rvm.kernels import Kernel
 from fasmtfl.rvm.scores import Adjustment, Scores
 from fasmtfl.rvm.tridiagonal import Tridiagonal
@@ -24,26 +24,32 @@ class Ridge:
     """The ridge problem on the given rows of a kernel, with the design projected out."""
 
     def __init__(self, kernel: Kernel, design: Floats, rows: Indices) -> None:
-        self.kernel = kernel.take(rows)
         self.design = design[rows]
         self.adjustment = Adjustment(self.design, np.arange(len(rows)))
-        matrix = self.kernel.matrix
-        self.explained = self.adjustment.inverse @ matrix  # of each column, by the design
+        # A factor is used in place, as it can be as large as X.
+        self.kernel, self._rows = (kernel if kernel.factored else kernel.take(rows)), rows
+        self.explained = self._times_matrix(self.adjustment.inverse)  # by the design
         if kernel.factored:
-            system = self.kernel.cross - (matrix.T @ self.design) @ self.explained
+            system = kernel.cross_of(rows) - self._times_matrix(self.design.T).T @ self.explained
         else:
             # The design's directions get an ordinary eigenvalue. Left at zero, rounding in them
             # would be magnified by the smallest penalties.
             self._filler = max(self.kernel.trace / len(rows), 0)
             half = self.explained - (self.explained @ self.adjustment.inverse.T) @ self.design.T / 2
             half -= self._filler / 2 * self.adjustment.inverse
-            system = np.hstack([self.design, half.T]) @ np.vstack([half, self.design.T])
-            np.subtract(matrix, system, out=system)
+            left, right = np.hstack([self.design, half.T]), np.vstack([half, self.design.T])
+            system = less_product(self.kernel.matrix, left, right)
         self._system = Tridiagonal(system)
+
+    def _times_matrix(self, vectors: Floats) -> Floats:
+        """vectors @ the kernel's matrix on these rows."""
+        if self.kernel.factored:
+            vectors = on_all_rows(vectors, self._rows, len(self.kernel))
+        return product(vectors, self.kernel.matrix)
 
     def coefficients(self, targets: Floats, penalties: Floats) -> Floats:
         """(targets, penalties, kernel columns), for targets that are free of the design."""
-        sides = targets @ self.kernel.matrix if self.kernel.factored else targets
+        sides = self._times_matrix(targets) if self.kernel.factored else targets
         return self._system.solve(sides, penalties)
 
     def leave_one_out_errors(self, targets: Floats, penalties: Floats) -> Floats:
@@ -51,7 +57,8 @@ class Ridge:
         leverages = self.adjustment.leverages()[:, None]
         residuals = self.coefficients(targets, penalties)
         if self.kernel.factored:
-            features = self.kernel.matrix - self.design @ self.explained
+            features = self.kernel.between(self._rows, self._rows)
+            features = less_product(features, self.design, self.explained)
             fitted = product(residuals.reshape(-1, features.shape[1]), features.T)
             residuals = targets[:, None] - fitted.reshape(len(targets), len(penalties), -1)
             divisors = 1 - leverages - self._system.quadratic_forms(features, penalties)
@@ -91,7 +98,7 @@ def predict_fold(kernel: Kernel, scores: Scores, penalties: Floats, fold: Fold) 
         targets = scores.targets[pattern.scores][:, rows]
         baseline = targets @ ridge.adjustment.inverse.T @ scores.design[test].T
         targets = ridge.adjustment.residuals(targets)
-        new_rows = kernel.between(test, rows) - scores.design[test] @ ridge.explained
+        new_rows = less_product(kernel.between(test, rows), scores.design[test], ridge.explained)
         for part in blocks(len(targets), len(penalties) * new_rows.shape[1]):
             solved = ridge.coefficients(targets[part], penalties)
             fitted = product(solved.reshape(-1, solved.shape[2]), new_rows.T)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fasmtfl.base import Floats, Indices
+from fasmtfl.rvm.blocks import less_product
 
 _RANK_CUTOFF = 1e-10
 _ROUNDING = 1e-13
@@ -31,9 +32,7 @@ class Adjustment:
 
     def residuals(self, vectors: Floats) -> Floats:
         """Each row of `vectors`, which has a value per subject, less its fit."""
-        coefficients = vectors @ self.inverse.T
-        fit = coefficients if len(self.inverse) == 1 else coefficients @ self.design.T
-        out = np.subtract(vectors, fit, order="C")
+        out = less_product(vectors, vectors @ self.inverse.T, self.design.T)
         if len(self.rows) < len(self.design):
             out *= self.design[:, 0]
         return out

@@ -8,7 +8,7 @@ import numpy as np
 from fasmtfl._rvm import NOISE_FLOOR, Workspace
 from fasmtfl.base import Floats, Indices, require_memory
 from fasmtfl.parallel import checkpoint
-from fasmtfl.rvm.blocks import product
+from fasmtfl.rvm.blocks import less_product, product
 from fasmtfl.rvm.kernels import Kernel
 from fasmtfl.rvm.scores import Adjustment, Pattern, Scores
 
@@ -54,7 +54,7 @@ def _gram_factors(
     """`left` and `right` such that `left[k] @ right.T` is the k-th pattern's Gram matrix."""
     right = kernel.matrix
     if kernel.linear or kernel.factored:
-        adjusted = kernel.matrix - whole.design @ (whole.inverse @ kernel.matrix)
+        adjusted = less_product(kernel.matrix, whole.design, whole.inverse @ kernel.matrix)
         if kernel.linear:
             # A basis function is the product with a subject's features, less the design's share.
             right = adjusted
@@ -71,7 +71,7 @@ def _gram_factors(
         adjustment = pattern.adjustment
         if kernel.factored:
             explained = (kernel.matrix.T @ adjustment.design) @ (adjustment.inverse @ kernel.matrix)
-            out[:] = product(right, kernel.take(adjustment.rows).cross - explained)
+            out[:] = product(right, kernel.cross_of(adjustment.rows) - explained)
         else:
             out[:] = adjustment.residuals(right)
     return left, right
