@@ -91,9 +91,11 @@ def p_values(scenario, model, seed):
     return table.p_value[0], table.p_corrected[0] if real else table.p_corrected.min()
 
 
-def level(model, cohorts, n_jobs):
+def level(model, cohorts, only, n_jobs):
     rows = []
     for name, scenario in SCENARIOS.items():
+        if not name.startswith(only):
+            continue
         seeds = range(cohorts // 10 if name.startswith("Control") else cohorts)
         task = partial(p_values, scenario, model)
         p, corrected = np.transpose(run_tasks(task, seeds, n_jobs=n_jobs, progress=name))
@@ -126,9 +128,10 @@ if __name__ == "__main__":
     parser.add_argument("what", nargs="?", choices=["cost", "level"], default="cost")
     parser.add_argument("--model", default="fas")
     parser.add_argument("--cohorts", type=int, default=200)
+    parser.add_argument("--only", default="", help="the start of a scenario's name")
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     if arguments.what == "cost":
         cost()
     else:
-        level(arguments.model, arguments.cohorts, arguments.jobs)
+        level(arguments.model, arguments.cohorts, arguments.only, arguments.jobs)
