@@ -226,14 +226,18 @@ def load_new_subjects(
 def _assemble(
     roster: Roster, recipe: Recipe, X: Features, columns: dict[str, Floats], files: list[Any]
 ) -> Cohort:
-    if columns and recipe.grid is None:
-        X = np.column_stack([X, *columns.values()]).astype(np.float64, copy=False)
-    elif columns:
-        # The images' matrix is too large to copy, so it came with room for these.
-        X[:, -len(columns) :] = np.column_stack(list(columns.values()))
-    index = pd.Index(roster.ids, name="id")
+    index, covariates = pd.Index(roster.ids, name="id"), pd.DataFrame(columns)
+    if recipe.grid is None:
+        table = pd.DataFrame(X, columns=recipe.features, copy=False)
+        table = pd.concat([table, covariates], axis=1) if columns else table
+    else:
+        if columns:
+            # The images' matrix is too large to copy, so it came with room for these.
+            X[:, -len(columns) :] = covariates
+        table = pd.DataFrame(X, columns=recipe.columns(), copy=False)
+    table.index = index
     return Cohort(
-        X=pd.DataFrame(X, index, recipe.columns(), copy=False),
+        X=table,
         Y=pd.DataFrame(index=index),
         groups=None,
         blocks=None,

@@ -145,7 +145,7 @@ def split_id(label: str) -> tuple[str, str]:
     """The keys of the subject and the visit in an id such as `sub-01_ses-02`."""
     text = fold(label)
     if "_" not in text and ".long." not in text:
-        return subject_key(text), ""
+        return subject_key(label), ""
     if bids := _BIDS_VISIT.fullmatch(text):
         return bids[1], visit_key(bids[2])
     if longitudinal := _LONGITUDINAL.fullmatch(text):
