@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from fasmtfl.base import Floats, check_count, check_number
+from fasmtfl.base import Floats, check_count, check_number, require_memory
 from fasmtfl.parallel import checkpoint
 
 _AXES = np.array([70.0, 85.0, 56.0])  # half-widths of the brain in mm
@@ -50,6 +50,7 @@ def make_phantom(
     grid = voxel_size * np.stack(np.meshgrid(*steps, indexing="ij"), axis=-1)
     depth = 1 - ((grid / _AXES) ** 2).sum(axis=-1)
     mask = depth > 0
+    require_memory(4.0 * n_subjects * mask.sum(), "This phantom", "Use fewer subjects or voxels.")
     affine = np.diag([voxel_size, voxel_size, voxel_size, 1.0])
     affine[:3, 3] = grid[0, 0, 0]
     distance = np.linalg.norm(grid[mask][:, None] - _CENTRES, axis=2).min(axis=1)

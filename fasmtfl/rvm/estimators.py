@@ -156,10 +156,8 @@ class JointRVM(RelevanceRegressor):
         with single_threaded_blas:
             features, scores, axes, whole = data.features, Scores(data.Y, data.design), None, None
             if self.n_components is not None and self.kernel != "precomputed":
-                count, whole = (
-                    check_count("n_components", self.n_components),
-                    linear_kernel(features),
-                )
+                count = check_count("n_components", self.n_components)
+                whole = linear_kernel(features)
                 axes = principal_axes(features, whole, count)
                 features, self.n_components_ = Columns.unscaled(features.project(axes)), len(axes)
             kernel = self._training_kernel(data, features)
