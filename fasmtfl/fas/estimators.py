@@ -12,7 +12,7 @@ from fasmtfl.base import Floats, ScoreRegressor, Training, check_number
 from fasmtfl.fas.design import Design, Structure
 from fasmtfl.fas.grid import DEFAULT_FUSION, DEFAULT_LAMBDA1, Grid, fusion_lambda2
 from fasmtfl.fas.problem import Problem
-from fasmtfl.fas.search import Search
+from fasmtfl.fas.search import FoldFits, Search
 from fasmtfl.fas.solve import MAX_ITER, Solver, Stopping, report_convergence
 from fasmtfl.folds import make_folds
 from fasmtfl.graph import adjacency, no_edges
@@ -259,21 +259,36 @@ class FASMTFLCV(_LinearModel):
         """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
         data = self._check_training(X, y, groups=groups, check_finite=False)
         with single_threaded_blas:
-            search = self._tune(self._design(data, groups), data.Y)
-            return search.out_of_fold(np.array([self.lambda1_, self.lambda2_, self.ridge_]))
+            return self._fold_fits(self._tune(self._design(data, groups), data.Y)).predictions
 
     def fit_each(
         self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
     ) -> Iterator[Self]:
         """Yield a fitted clone for each y. Folds, Gram matrices and graphs are made once."""
+        return (model for model, _ in self._tune_each(X, ys, groups))
+
+    def fit_each_with_folds(
+        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
+    ) -> Iterator[tuple[Self, FoldFits]]:
+        """`fit_each`, with the folds' predictions and importances at each model's penalties."""
+        for model, search in self._tune_each(X, ys, groups):
+            yield model, model._fold_fits(search)
+
+    def _tune_each(
+        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None
+    ) -> Iterator[tuple[Self, Search]]:
         design = None
         for y in ys:
             model = clone(self)
             data = model._check_training(X, y, groups=groups, check_finite=False)
             with single_threaded_blas:
                 design = design or self._design(data, groups)
-                model._tune(design, data.Y)
-            yield model
+                search = model._tune(design, data.Y)
+            yield model, search
+
+    def _fold_fits(self, search: Search) -> FoldFits:
+        with single_threaded_blas:
+            return search.fold_fits(np.array([self.lambda1_, self.lambda2_, self.ridge_]))
 
     def _grid(self) -> Grid:
         return Grid(self.lambda1s, self.lambda2s, self.ridges, self.eps)

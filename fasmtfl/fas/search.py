@@ -27,6 +27,14 @@ class Curve:
     gaps: Floats  # (points, folds)
 
 
+@dataclass(frozen=True)
+class FoldFits:
+    """What the folds' models are like at one set of penalties."""
+
+    predictions: Floats  # (rows, scores) by the folds that test each row; NaN where none does
+    importances: Floats  # (folds, columns): norms, over the scores, of the standardised weights
+
+
 class Search:
     """One set of scores on a design's folds. Penalties are given on the scale of all rows."""
 
@@ -58,9 +66,9 @@ class Search:
             np.vstack([curve.gaps for curve in curves]),
         )
 
-    def out_of_fold(self, penalties: Floats) -> Floats:
-        """Each row's prediction by the folds that test it; NaN where there is none."""
-        X = self._design.X
+    def fold_fits(self, penalties: Floats) -> FoldFits:
+        """Solve every fold at one (lambda1, lambda2, ridge)."""
+        X, importances = self._design.X, []
         sums, counts = np.zeros((2, len(X), len(self.whole.pattern)))
         for fold, problem in enumerate(self._problems):
             solved = self._solve(fold, self._solver(fold), penalties[None])
@@ -69,7 +77,8 @@ class Search:
             learned = problem.patterns.totals[problem.pattern] > 0
             sums[rows] += predicted * learned
             counts[rows] += learned
-        return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+            importances.append(np.linalg.norm(problem.standardized(solved.coefs[0]), axis=0))
+        return FoldFits(sums / np.where(counts, counts, np.nan), np.array(importances))
 
     def _solver(self, fold: int) -> Solver:
         return Solver(self._problems[fold], self._design.operator(fold))

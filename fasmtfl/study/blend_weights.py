@@ -1,19 +1,86 @@
-"""How much each part of a blend counts."""
+"""Weights from out-of-fold errors: over a ridge model's penalties, and over a blend's parts."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import softmax
 
 from fasmtfl.base import Floats
 
+_POOLING = 0.1  # how much the evidence on one side of the scores' axis counts on the other
+# Prior precisions. The data's is about the number of subjects times the variance of the
+# difference between two parts, over the variance of the error.
+_TOWARDS_EQUAL = 10
+_TOWARDS_SHARED = 100
+_TINY = 1e-30
 
-def stacking_weights(held_out: Floats, Y: Floats) -> Floats:
-    """(scores, parts) weights that sum to 1, from (rows, scores, parts) out-of-fold predictions."""
-    n_parts = held_out.shape[2]
-    weights = np.full((Y.shape[1], n_parts), 1 / n_parts)
-    for k, errors in enumerate((held_out - Y[..., None]).transpose(1, 0, 2)):
-        errors = errors[~np.isnan(errors).any(axis=1)]
-        if errors.any():
-            system = np.vstack([errors / np.linalg.norm(errors), np.ones(n_parts)])
-            best = nnls(system, np.append(np.zeros(len(errors)), 1))[0]
-            weights[k] = (weights[k] + best / best.sum()) / 2
-    return weights
+
+@dataclass(frozen=True)
+class PenaltyWeights:
+    """An average over penalties for each score, and another for the scores' common direction."""
+
+    by_score: Floats  # (scores, penalties)
+    along_axis: Floats  # (penalties,)
+    axis: Floats  # (scores,) of length 1, or zeros if the scores share nothing
+
+    def average(self, values: Floats) -> Floats:
+        """(scores, m) from (scores, penalties, m) predictions or coefficients of unit scores."""
+        own = np.einsum("tp,tpm->tm", self.by_score, values)
+        return own + np.outer(self.axis, self.axis @ (self.along_axis @ values - own))
+
+
+def separate_weights(errors: Floats, counts: Floats) -> PenaltyWeights:
+    """Weigh each penalty, for each score, by the likelihood of its out-of-fold errors.
+
+    `errors` is (scores, penalties, rows), with 0 where there is none, and `counts` gives each
+    score's number of independent subjects.
+    """
+    weights = softmax(_log_likelihoods(np.vecdot(errors, errors), counts[:, None]), axis=1)
+    return PenaltyWeights(weights, weights[0], np.zeros(len(errors)))
+
+
+def shared_weights(errors: Floats, counts: Floats, targets: Floats) -> PenaltyWeights:
+    """One average for the first principal component of (scores, rows) `targets`, one for the rest.
+
+    What related scores have in common is usually easier to predict than how they differ, and
+    needs a weaker penalty.
+    """
+    axes = np.linalg.eigh(targets @ targets.T)[1].T
+    rotated = np.tensordot(axes, errors, 1)
+    squares, count = np.vecdot(rotated, rotated), counts.mean()
+    along = _log_likelihoods(squares[-1], count)
+    across = _log_likelihoods(squares[:-1].sum(axis=0), count * (len(errors) - 1))
+    by_score = np.tile(softmax(across + _POOLING * along), (len(errors), 1))
+    return PenaltyWeights(by_score, softmax(along + _POOLING * across), axes[-1])
+
+
+def _log_likelihoods(squares: Floats, count: Floats) -> Floats:
+    return -count / 2 * np.log(squares + _TINY)
+
+
+def stacking_weights(errors: Floats, counts: Floats) -> Floats:
+    """(scores, parts) non-negative weights that sum to 1, from (scores, parts, rows) errors.
+
+    Weights for all scores together are shrunk towards an equal split between the first part and
+    the mean of the others, and each score's weights towards those. The priors have a fixed
+    strength, so clear evidence overrules them.
+    """
+    n_parts = errors.shape[1]
+    least = np.vecdot(errors, errors).min(axis=1)
+    scale = np.sqrt(counts / (least + _TINY))
+    roots = np.linalg.qr(errors.transpose(0, 2, 1), mode="r") * scale[:, None, None]
+    equal = np.append(1, np.full(n_parts - 1, 1 / (n_parts - 1))) / 2
+    shared = _on_simplex(roots.reshape(-1, n_parts), equal, _TOWARDS_EQUAL)
+    return np.array([_on_simplex(root, shared, _TOWARDS_SHARED) for root in roots])
+
+
+def _on_simplex(root: Floats, prior: Floats, precision: float) -> Floats:
+    """The w >= 0 of sum 1 that minimises |root @ w|^2 + precision * |w - prior|^2."""
+    # On the simplex w - prior is linear in w. The whole is then a quadratic form, whose best
+    # direction any pull towards a sum of 1 finds exactly.
+    system = np.vstack([root, np.sqrt(precision) * (np.eye(len(prior)) - prior[:, None])])
+    system /= np.linalg.norm(system, axis=0).min()
+    side = np.append(np.zeros(len(system)), 1)
+    weights = nnls(np.vstack([system, np.ones(len(prior))]), side, maxiter=1000)[0]
+    return weights / weights.sum()

@@ -56,7 +56,7 @@ def compare_models(
     values = {key: part.to_numpy() for key, part in rows.groupby(["model", "score"])["value"]}
     overlap = evaluation.settings["test_to_train"]
     records = [
-        (a, b, metric, score, *_corrected_t(values[a, score], values[b, score], overlap, level))
+        (a, b, metric, score, *corrected_t(values[a, score], values[b, score], overlap, level))
         for a, b in pairs
         for score in rows.score.unique()
     ]
@@ -64,8 +64,8 @@ def compare_models(
     return table.assign(p_corrected=_holm(table.p_value.to_numpy(dtype=float)))
 
 
-def _corrected_t(a: Floats, b: Floats, overlap: float, level: float) -> tuple[float, ...]:
-    """The mean difference, its interval and its p-value."""
+def corrected_t(a: Floats, b: Floats, overlap: float, level: float) -> tuple[float, ...]:
+    """The mean of a - b over folds, its interval and p-value. `overlap` is test / train rows."""
     differences = np.where(np.isclose(a, b, rtol=_ROUNDING, atol=0), 0, a - b)
     differences = differences[~np.isnan(differences)]
     n = len(differences)

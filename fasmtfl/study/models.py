@@ -16,6 +16,7 @@ from fasmtfl.study.baselines import CovariateRegression, SeparateLassoCV
 from fasmtfl.study.blend import BlendCV
 from fasmtfl.study.custom import CustomModel
 from fasmtfl.study.data import StudyData, check_seed
+from fasmtfl.study.fas_params import check_fas_params
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,6 @@ MODELS = {
     "kernel_ridge": Model("RBF kernel ridge regression", KernelRidgeCV, {"kernel": "rbf"}, cost=4),
 }
 DEFAULT_MODELS = ("fas", "blend", "mtfl", "lasso", "ridge", "covariates")
-GRAPH_PARAMS = ("penalty", "threshold", "weighted")
-_FAS_PARAMS = ("lambda1s", "lambda2s", "ridges", "eps", "max_iter", *GRAPH_PARAMS)
 _TUNED = ("lambda1", "lambda2", "ridge", "alpha", "gamma", "n_selected")
 
 
@@ -77,17 +76,6 @@ def check_options(
     """Check what the analyses share. `n_jobs` is for the work inside one fit."""
     inner_cv, seed = check_count("inner_cv", inner_cv, 2), check_seed(random_state)
     return Options(graph, standardize, check_fas_params(fas_params), inner_cv, seed, n_jobs)
-
-
-def check_fas_params(fas_params: Any) -> dict[str, Any]:
-    """The parameters of `FASMTFLCV` that an analysis does not set itself."""
-    if fas_params is None:
-        return {}
-    if not isinstance(fas_params, Mapping):
-        raise ValueError(f"fas_params must be a dict, got {fas_params!r}.")
-    for name in fas_params:
-        check_choice("Each key of fas_params", name, _FAS_PARAMS)
-    return dict(fas_params)
 
 
 def check_model(model: Any) -> Any:

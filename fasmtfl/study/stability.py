@@ -16,7 +16,7 @@ from fasmtfl.fas.grid import fusion_lambda2
 from fasmtfl.parallel import run_tasks, single_threaded_blas
 from fasmtfl.study.biomarkers import rank_features, score_columns
 from fasmtfl.study.data import StudyData, check_seed, check_study
-from fasmtfl.study.models import GRAPH_PARAMS, check_fas_params
+from fasmtfl.study.fas_params import GRAPH_PARAMS, check_fas_params
 
 _MAX_SUBSAMPLES = 100_000
 _FEWEST_UNITS = 6

@@ -1,0 +1,20 @@
+"""The parameters of FAS-MTFL that users can pass through an analysis or a blend."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fasmtfl.base import check_choice
+
+GRAPH_PARAMS = ("penalty", "threshold", "weighted")
+_FAS_PARAMS = ("lambda1s", "lambda2s", "ridges", "eps", "max_iter", *GRAPH_PARAMS)
+
+
+def check_fas_params(fas_params: Any) -> dict[str, Any]:
+    """The parameters of `FASMTFLCV` that an analysis does not set itself."""
+    if fas_params is None:
+        return {}
+    if not isinstance(fas_params, Mapping):
+        raise ValueError(f"fas_params must be a dict, got {fas_params!r}.")
+    for name in fas_params:
+        check_choice("Each key of fas_params", name, _FAS_PARAMS)
+    return dict(fas_params)

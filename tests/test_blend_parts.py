@@ -1,0 +1,127 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from scipy.stats import rankdata
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.preprocessing import QuantileTransformer, scale
+
+from fasmtfl import FASMTFL, FASMTFLCV, BlendCV, JointRVM, KernelRidgeCV
+from fasmtfl.metrics import nmse
+from fasmtfl.study import blend_rbf
+from fasmtfl.study.blend_ranks import find_quantiles, to_ranks
+from fasmtfl.study.blend_weights import stacking_weights
+
+QUICK = {"lambda2s": [0], "ridges": [0]}
+
+
+def part(model, name, X):
+    return model.predict_parts(X)[..., model.components_.index(name)]
+
+
+def curved(n, p=8, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    signal = X[:, 0] + np.tanh(2 * X[:, 1]) + X[:, 0] * X[:, 1] / 2
+    return X, signal[:, None] * [1, 2] + rng.normal(size=(n, 2)) / 2
+
+
+def test_ranks_of_distinct_values_are_those_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    X, new, columns = (
+        rng.lognormal(size=(70, 4)),
+        rng.lognormal(0, 2, (200, 4)),
+        np.array([0, 2, 3]),
+    )
+    ranks = to_ranks(new, columns, find_quantiles(X, columns))
+    expected = QuantileTransformer(n_quantiles=33).fit(X).transform(new) - 0.5
+    assert_allclose(ranks[:, columns], expected[:, columns], atol=1e-6)
+    assert_array_equal(ranks[:, 1], new[:, 1])
+
+
+def test_ties_get_their_middle_rank_from_either_end():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=400).clip(0.8), rng.integers(0, 4, 400)])
+    columns = np.arange(2)
+    ranks = to_ranks(X, columns, find_quantiles(X, columns))
+    assert_allclose(ranks, (rankdata(X, axis=0) - 1) / 399 - 0.5, atol=1 / 32)
+    assert_allclose(to_ranks(-X, columns, find_quantiles(-X, columns)), -ranks, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_rows", [3, 60])
+def test_stacking_weights_solve_their_quadratic_programs(n_rows):
+    rng = np.random.default_rng(1)
+    errors = rng.normal(size=(3, 1, n_rows)) + rng.normal(size=(3, 5, n_rows)) * rng.random((5, 1))
+    counts = np.array([60.0, 40, 20])
+    w = cp.Variable(5, nonneg=True)
+    losses = [
+        cp.sum_squares(w @ own) * count / (own**2).sum(axis=1).min()
+        for own, count in zip(errors, counts, strict=True)
+    ]
+
+    def solve(objective):
+        cp.Problem(cp.Minimize(objective), [cp.sum(w) == 1]).solve(cp.CLARABEL)
+        return w.value
+
+    shared = solve(sum(losses) + 10 * cp.sum_squares(w - np.array([4, 1, 1, 1, 1]) / 8))
+    expected = [solve(loss + 100 * cp.sum_squares(w - shared)) for loss in losses]
+    assert_allclose(stacking_weights(errors, counts), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("p", [8, 70])
+def test_the_ridge_part_averages_scikit_learns_fits_by_their_likelihood(p):
+    X, Y = curved(50, p)
+    X, y, new = scale(X), Y[:, 0], curved(10, p, seed=1)[0]
+    ridges = [Ridge(alpha) for alpha in KernelRidgeCV().fit(X, y).cv_results_["alpha"]]
+    squares = [((cross_val_predict(ridge, X, y, cv=3) - y) ** 2).sum() for ridge in ridges]
+    expected = softmax(-25 * np.log(squares)) @ [ridge.fit(X, y).predict(new) for ridge in ridges]
+    model = BlendCV(cv=3, fas_params=QUICK).fit(X, y)
+    for name in ("ridge", "shared_ridge"):
+        assert_allclose(part(model, name, new)[:, 0], expected, atol=1e-6)
+
+
+def test_sharing_helps_scores_that_have_one_cause():
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(1100, 40))
+    Y = X @ rng.normal(size=(40, 1)) / 6 * [1, -1, 1, 1, -1] + rng.normal(size=(1100, 5))
+    Y[:100][rng.random((100, 5)) < 0.2] = np.nan
+    model = BlendCV(cv=3, fas_params=QUICK).fit(X[:100], Y[:100])
+    alone, shared = (nmse(Y[100:], part(model, n, X[100:])) for n in ("ridge", "shared_ridge"))
+    assert shared < 0.9 * alone
+
+
+def test_the_rvm_part_is_the_joint_rvm_in_the_weighted_kernel():
+    X, Y = curved(150)
+    new = curved(50, seed=1)[0]
+    model = BlendCV(fas_params=QUICK).fit(X, Y)
+    stretch = np.linalg.norm(model.linear_.standardized_coef_, axis=0) / X.std(axis=0)
+    gamma = 0.5 / cdist(X * stretch, X * stretch, "sqeuclidean").mean()
+    rvm = JointRVM(kernel="rbf", gamma=gamma, standardize=False).fit(X * stretch, Y)
+    # They differ only in how the noise is estimated, and in the tolerance.
+    assert nmse(rvm.predict(new * stretch), part(model, "selected_rvm", new)) < 0.002
+
+
+def test_landmarks_give_nearly_the_whole_kernels_predictions(monkeypatch):
+    X, Y = curved(300, 4)
+    new = curved(100, 4, seed=1)[0]
+    fits = []
+    for count in (300, 100):
+        monkeypatch.setattr(blend_rbf, "_LANDMARKS", count)
+        monkeypatch.setattr(blend_rbf, "_SELECTED_LANDMARKS", count)
+        fits.append(BlendCV(cv=3, fas_params=QUICK).fit(X, Y))
+    assert len(fits[1].parts_[-1]["rbf"]["vectors"]) == 100
+    for name in ("rank_rbf", "selected_rbf", "selected_rvm"):
+        assert nmse(*(part(model, name, new) for model in fits)) < 0.002
+
+
+def test_each_folds_importances_come_from_its_training_rows():
+    X, Y = curved(60)
+    folds = list(KFold(3).split(X))
+    model, fits = next(FASMTFLCV(**QUICK, cv=folds, tol=1e-10).fit_each_with_folds(X, [Y]))
+    for (train, test), importances in zip(folds, fits.importances, strict=True):
+        own = FASMTFL(model.lambda1_ * 2 / 3, 0, tol=1e-10).fit(X[train], Y[train])
+        assert_allclose(importances, np.linalg.norm(own.standardized_coef_, axis=0), atol=1e-4)
+        assert_allclose(fits.predictions[test], own.predict(X[test]), atol=1e-4)
