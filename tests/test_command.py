@@ -160,6 +160,7 @@ def test_fit_and_predict_match_the_library(cohort, run):
     cohort.X.iloc[[7], ::-1].to_csv("new.csv")
     assert run("predict model new.csv --out plain")[0] == 0
     assert run("predict model new.csv --intervals 0.8 --out bounded")[0] == 0
+    assert "infinite" in run("predict model new.csv --intervals 0.999 --out unbounded")[2]
     scored = cohort.Y.notna().any(axis=1)
     model, new = StudyModel().fit(cohort.X[scored], cohort.Y[scored]), cohort.X.iloc[[7]]
     plain, bounded = pd.read_csv("plain"), pd.read_csv("bounded")

@@ -66,6 +66,13 @@ def test_only_scores_with_signal_are_claimed(data):
     )
 
 
+def test_a_sure_but_small_gain_is_called_slight():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 1))
+    found = answer(judged(X, pd.Series(0.15 * X[:, 0] + rng.normal(size=5000), name="mood")))
+    assert found.headline == "The features predict mood slightly better than chance."
+
+
 def test_signal_that_the_covariates_carry_is_not_claimed(data):
     found = answer(judged(*data, covariates=["age"]))
     assert found.finding == "nothing"
@@ -87,6 +94,14 @@ def test_a_permutation_test_that_disagrees_is_in_the_headline(data, covariates, 
     found = answer(replace(judged(*data, covariates=covariates), permutation=test))
     assert found.finding == "unclear"
     assert words in found.headline
+
+
+def test_too_few_permutations_do_not_overrule_a_finding(data):
+    table = pd.DataFrame({"score": ["memory", "mood"], "p_corrected": [0.1, 0.9]})
+    test = PermutationTest(table, 0.1, pd.DataFrame(), {"model": "ridge", "n_permutations": 9})
+    found = answer(replace(judged(*data), permutation=test))
+    assert found.finding == "found"
+    assert "too small" in found.details[1]
 
 
 def test_enumeration():

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fasmtfl.analysis import analyze, as_cohort, fit_cohort, fit_warnings, predict_cohort, recipe_of
@@ -26,6 +27,7 @@ _READING = ("id", "visit", "where", "missing", "images")
 _TRAINING = ("targets", "covariates", "categorical", "groups", "blocks", "include", "exclude")
 _IMAGES = ("mask", "voxel_size", "smooth", "icv")
 _FAS = ("penalty", "threshold", "weighted", "lambda1s", "lambda2s", "ridges")
+_UNBOUNDED = "Some intervals are infinite: the model had too few subjects for this level."
 
 Caught = list[warnings.WarningMessage]
 
@@ -115,7 +117,8 @@ def _predict(args: Namespace, caught: Caught) -> list[str]:
     table = predict_cohort(model, cohort, level=args.intervals)
     write_csv(table, args.out, overwrite=args.overwrite)
     summary.print_predicted(cohort, args.out)
-    return []
+    unbounded = np.isinf(table.select_dtypes("number")).to_numpy().any()
+    return [_UNBOUNDED] if unbounded else []
 
 
 def _read_cohort(args: Namespace) -> Cohort:

@@ -9,7 +9,7 @@ from fasmtfl.cli.terminal import say, say_wrapped
 from fasmtfl.datasets import SimulatedCohort
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.messages import count
-from fasmtfl.report.answer import answer, enumeration, p_text
+from fasmtfl.report.answer import answer, enumeration, p_text, weights_owner
 from fasmtfl.report.folder import REPORT
 from fasmtfl.study.model import StudyModel
 
@@ -114,7 +114,9 @@ def _print_features(model: str, biomarkers: pd.DataFrame) -> None:
     if len(top):
         top = top.set_index("feature").drop(columns=["brought_in_by", "edge"])
         top = top.rename(columns=lambda name: name.removeprefix("weight_"))
-        _table(f"Top features of {model}: weights in sd of score per sd of feature", top)
+        _table(
+            f"Top features of {weights_owner(model)}: weights in sd of score per sd of feature", top
+        )
 
 
 def _table(title: str, table: pd.DataFrame) -> None:

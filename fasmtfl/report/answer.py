@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.io.messages import count
-from fasmtfl.study.results import ALL_SCORES
 from fasmtfl.study.verdict import BASELINE, SIGNIFICANCE
 
 _SMALLEST_P = 0.001
+_SLIGHT = 0.05  # of a score's variance
+_NO_CHANGE = 0.0005  # it would print as 0.0%
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ def answer(analysis: Analysis) -> Answer:
         return Answer("nothing", "No model that uses the features was evaluated.", [])
     finding, headline = _headline(analysis)
     details = [
-        " ".join(_performance(analysis)),
+        " ".join(_error(analysis) + (_correlations(analysis) if analysis.verdict.found else [])),
         _permutation(analysis),
         _features(analysis, trusted=finding == "found"),
     ]
@@ -64,8 +66,18 @@ def feature_noun(analysis: Analysis) -> str:
     return "voxel" if analysis.cohort and analysis.cohort.recipe.grid else "feature"
 
 
+def weights_owner(model: str | None) -> str:
+    """Whose weights the biomarkers are. The blend's kernel parts have none."""
+    return "the linear part of blend" if model == "blend" else str(model)
+
+
 def _p(p: float) -> str:
     return f"p {p_text(p)}" if p < _SMALLEST_P else f"p = {p_text(p)}"
+
+
+def _has_enough_permutations(analysis: Analysis) -> bool:
+    test = analysis.permutation
+    return test is not None and 1 / (test.settings["n_permutations"] + 1) <= SIGNIFICANCE
 
 
 def _permuted_signal(analysis: Analysis) -> list[str]:
@@ -87,59 +99,78 @@ def _headline(analysis: Analysis) -> tuple[Literal["found", "unclear", "nothing"
     if not verdict.found:
         which = enumeration(scores, word="or") if len(scores) < 3 else "any score"
         return "nothing", f"No model predicts {which} clearly better than {rival}."
-    if analysis.permutation is not None and not signal:
+    if _has_enough_permutations(analysis) and not signal:
         return "unclear", (
             f"The evidence is mixed: cross-validation favours the {source} over {rival}, but the "
             "permutation test does not."
         )
-    others = [score for score in scores if score not in verdict.scores]
+    return "found", _claim(analysis, source, rival)
+
+
+def _claim(analysis: Analysis, source: str, rival: str) -> str:
+    verdict, scores = analysis.verdict, analysis.evaluation.settings["scores"]
+    claimed = verdict.scores or scores
+    gains = _means(analysis, verdict.best, "R2") - _means(analysis, BASELINE, "R2")
+    better = f"{'slightly ' if gains[claimed].max() < _SLIGHT else ''}better than {rival}"
     if not verdict.scores and len(scores) > 1:
-        return "found", (
-            f"The {source} predict the scores better than {rival} when they are taken together, "
-            "though no single score stands out."
+        return (
+            f"The {source} predict the scores {better} when they are taken together, though no "
+            "single score stands out."
         )
-    if not verdict.scores or not others:
-        which = enumeration(scores) if len(scores) < 4 else f"all {len(scores)} scores"
-        return "found", f"The {source} predict {which} better than {rival}."
-    return "found", (
-        f"The {source} predict {enumeration(verdict.scores)} better than {rival}. "
-        f"For {enumeration(others)} the gain, if any, is not clear."
-    )
+    if others := [score for score in scores if score not in claimed]:
+        return (
+            f"The {source} predict {enumeration(claimed)} {better}. "
+            f"For {enumeration(others)} the gain, if any, is not clear."
+        )
+    which = enumeration(scores) if len(scores) < 4 else f"all {len(scores)} scores"
+    return f"The {source} predict {which} {better}."
 
 
-def _performance(analysis: Analysis) -> list[str]:
+def _error(analysis: Analysis) -> list[str]:
     verdict, settings = analysis.verdict, analysis.evaluation.settings
-    means = analysis.evaluation.metrics.set_index(["model", "metric", "score"])["mean"].sort_index()
-    error, baseline = (means[model, "nMSE", ALL_SCORES] for model in (verdict.best, BASELINE))
+    error, baseline = (
+        _means(analysis, model, "nMSE").iloc[0] for model in (verdict.best, BASELINE)
+    )
     if not baseline > 0:
         return ["The scores leave nothing to predict."]
-    adjusted = bool(settings["covariates"])
-    rival = "the covariates alone" if adjusted else "guessing the mean"
+    rival = "the covariates alone" if settings["covariates"] else "guessing the mean"
     rows = verdict.comparison
-    row = rows[(rows.model == verdict.best) & (rows.metric == "nMSE")].iloc[0]
+    p = rows.p_corrected[(rows.model == verdict.best) & (rows.metric == "nMSE")].iloc[0]
     several = len(settings["models"]) > 2
     name = f"the best model, {verdict.best}," if several else f"the {verdict.best} model"
-    change = abs(error / baseline - 1)
-    direction = f"{change:.{0 if change >= 0.1 else 1}%} {'less' if error < baseline else 'more'}"
+    change, direction = abs(error / baseline - 1), "less" if error < baseline else "more"
+    amount = f"{change:.{0 if change >= 0.1 else 1}%} {direction} squared error than"
     sentences = [
         f"On subjects that it had not seen, {name} made "
-        + (f"{direction} squared error than" if change >= 5e-4 else "the same error as")
-        + f" {rival}"
-        + ("." if np.isnan(row.p_corrected) else f" (corrected {_p(row.p_corrected)}).")
+        f"{amount if change >= _NO_CHANGE else 'the same error as'} {rival}"
+        + ("." if np.isnan(p) else f" (corrected {_p(p)}).")
     ]
-    r = means[verdict.best, "CC"].reindex(settings["scores"]).dropna()
-    if verdict.found and len(r):
-        ranked = r.sort_values(ascending=False).items()
-        listed = enumeration(f"{value:z.2f} for {score}" for score, value in ranked)
-        whose = "Its predictions, which use the covariates too," if adjusted else "Its predictions"
-        sentences.append(f"{whose} correlate with the observed values at r = {listed}.")
-    if verdict.found and verdict.ties:
-        sentences.append(f"It is not clearly better than {enumeration(verdict.ties, 10, 'or')}.")
-    if verdict.found and error >= 1:
-        sentences.append("Its error is still no lower than that of guessing the mean.")
     if not verdict.found:
-        sentences.append("A weak effect may need more subjects to show.")
+        return [*sentences, "A weak effect may need more subjects to show."]
+    if not verdict.overall:
+        sentences.append("By itself that could be chance; the finding rests on its correlations.")
+    if settings["covariates"] and error >= 1:
+        sentences.append("Its error is still no lower than that of guessing the mean.")
     return sentences
+
+
+def _correlations(analysis: Analysis) -> list[str]:
+    verdict, sentences = analysis.verdict, []
+    r = _means(analysis, verdict.best, "CC").dropna().sort_values(ascending=False)
+    if len(r):
+        listed = enumeration(f"{value:z.2f} for {score}" for score, value in r.items())
+        adjusted = ", which use the covariates too," if covariate_names(analysis) else ""
+        sentences.append(
+            f"Its predictions{adjusted} correlate with the observed values at r = {listed}."
+        )
+    if verdict.ties:
+        sentences.append(f"It is not clearly better than {enumeration(verdict.ties, 10, 'or')}.")
+    return sentences
+
+
+def _means(analysis: Analysis, model: str | None, metric: str) -> pd.Series:
+    rows = analysis.evaluation.metrics
+    return rows[(rows.model == model) & (rows.metric == metric)].set_index("score")["mean"]
 
 
 def _permutation(analysis: Analysis) -> str:
@@ -149,7 +180,7 @@ def _permutation(analysis: Analysis) -> str:
     subject = f"A test of {test.settings['model']} with {count(n, 'permutation')}"
     if signal := _permuted_signal(analysis):
         return f"{subject} finds signal for {enumeration(signal)} ({_p(test.p_value)})."
-    if 1 / (n + 1) > SIGNIFICANCE:
+    if not _has_enough_permutations(analysis):
         return f"{subject} is too small to find anything; it needs at least 19."
     return f"{subject} finds no signal ({_p(test.p_value)})."
 
@@ -158,14 +189,14 @@ def _features(analysis: Analysis, trusted: bool) -> str:
     if analysis.linear_model is None:
         return ""
     noun, total = feature_noun(analysis), analysis.evaluation.settings["n_features"]
-    table = analysis.biomarkers()
+    table, model = analysis.biomarkers(), weights_owner(analysis.linear_model)
     kept = table.feature[table.importance > 0]
     if kept.empty:
-        return f"Fitted on all subjects, {analysis.linear_model} selects no {noun}."
+        return f"Fitted on all subjects, {model} selects no {noun}."
     if not trusted:
         return f"On this evidence, no {noun} should be called a biomarker, whatever its weight."
     share = f"all {total:,}" if len(kept) == total else f"{len(kept):,} of the {total:,}"
-    text = f"Fitted on all subjects, {analysis.linear_model} uses {share} {noun}s"
+    text = f"Fitted on all subjects, {model} uses {share} {noun}s"
     text += "." if noun == "voxel" else f", led by {enumeration(kept[:3])}."
     if analysis.stability is not None:
         stable = analysis.stability.stable

@@ -13,7 +13,14 @@ from fasmtfl.analysis import Analysis
 from fasmtfl.io.messages import count
 from fasmtfl.io.output import PathLike, atomic_file, check_destination
 from fasmtfl.report import figures
-from fasmtfl.report.answer import answer, covariate_names, enumeration, feature_noun, p_text
+from fasmtfl.report.answer import (
+    answer,
+    covariate_names,
+    enumeration,
+    feature_noun,
+    p_text,
+    weights_owner,
+)
 from fasmtfl.report.atlas import Atlas, check_drawable
 from fasmtfl.report.maps import FALSE_DISCOVERY_RATE
 from fasmtfl.report.plot_features import MOST_CORRELATED
@@ -133,6 +140,7 @@ def _features(analysis: Analysis, atlas: Atlas | None) -> dict[str, Any]:
     top = kept.head(figures.TOP_FEATURES)
     return {
         "noun": feature_noun(analysis),
+        "owner": weights_owner(analysis.linear_model),
         "n_kept": len(kept),
         "top": _records(top),
         "brought_in": _records(kept[kept.brought_in_by.notna()] if len(kept) else None),
