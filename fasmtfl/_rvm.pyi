@@ -1,9 +1,11 @@
 from collections.abc import Callable
+from typing import final
 
 from fasmtfl.base import Floats, Indices
 
 NOISE_FLOOR: float
 
+@final
 class Workspace:
     evidence: float
     n_rounds: int
