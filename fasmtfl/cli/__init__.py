@@ -1,5 +1,7 @@
 """The `fasmtfl` command: it parses, calls and prints."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,9 @@ _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command on `argv` (by default the process's arguments) and return its exit status."""
+    if argv is None:
+        # Python's last collection walks every imported object, which delays each exit and Ctrl-C.
+        atexit.register(gc.freeze)
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         # The numerical libraries load only now, so that help and usage errors come at once.
