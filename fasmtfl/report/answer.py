@@ -200,6 +200,6 @@ def _features(analysis: Analysis, trusted: bool) -> str:
     text += "." if noun == "voxel" else f", led by {enumeration(kept[:3])}."
     if analysis.stability is not None:
         stable = analysis.stability.stable
-        which = enumeration(stable) if 0 < len(stable) < 4 else count(len(stable), noun)
-        text += f" Across random halves of the subjects, {which} proved stable."
+        which = enumeration(stable) if len(stable) < 4 else count(len(stable), noun)
+        text += f" Across random halves of the subjects, {which or f'no {noun}'} proved stable."
     return text
