@@ -8,7 +8,7 @@ from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, NAN, isfinite, nextafter, sqrt
 
 from admm cimport Admm
-from admm_loop cimport run_admm
+from admm_loop cimport clear_traces, run_admm
 from certificate cimport Penalties, count_pull, gap, is_certified
 from columns cimport view_matrix
 from dense cimport Vectors, copy
@@ -118,7 +118,7 @@ cdef class Solver:
         cdef Py_ssize_t j, k
         for j in range(self.p):
             for k in range(self.t):
-                if coef[k, j] != 0 and self.loss.curvature[j] > 0:
+                if coef[k, j] != 0 and self.loss.gain[j] != 0:
                     self.coef[k * self.p + j] = coef[k, j]
                     self.is_member[j] = True
         self._restrict()
@@ -150,7 +150,7 @@ cdef class Solver:
         self, double tolerance, Py_ssize_t max_iter, double* found
     ) except -1 nogil:
         cdef Py_ssize_t done = 0, rounds = 0
-        cdef double share
+        cdef double share, aim
         cdef int growth
         self._measure_pulls()
         found[0] = self._rough_gap()
@@ -159,7 +159,8 @@ cdef class Solver:
             growth = self._choose_members(rounds < ROUNDS_THAT_DROP)
             share = 0.03 if self.sub.penalties.lambda2 > 0 else 0.1
             share = 0 if growth == NO_VIOLATORS else 0.3 if growth == SOME_LEFT_OUT else share
-            done += self._solve_members(max(share * found[0], 0.9 * tolerance), max_iter - done)
+            aim = max(share * found[0], 0.9 * tolerance)
+            done += self._solve_members(aim, tolerance, max_iter - done)
             rounds += 1
             self._update_slope()
             self._measure_pulls()
@@ -243,7 +244,9 @@ cdef class Solver:
         self.fusion_is_stale = True
         return restrict_loss(&self.sub)
 
-    cdef Py_ssize_t _solve_members(self, double tolerance, Py_ssize_t most) except -1 nogil:
+    cdef Py_ssize_t _solve_members(
+        self, double aim, double tolerance, Py_ssize_t most
+    ) except -1 nogil:
         cdef Subproblem* sub = &self.sub
         cdef Py_ssize_t i, k, done = 0
         take(sub, &sub.coef, self.coef)
@@ -252,13 +255,15 @@ cdef class Solver:
             certify(sub, self.loss.energy / 2, sub.coef, sub.slope, sub.slope)
             return 1
         if sub.dense and sub.penalties.lambda2 == 0 and sub.penalties.lambda1 > 0:
-            done = descend(&self.descent, sub, tolerance, most)
-        if done == 0 or done < most and gap(&sub.certificate, sub.penalties) > tolerance:
+            done = descend(&self.descent, sub, aim, most)
+        if done == 0 or done < most and gap(&sub.certificate, sub.penalties) > aim:
             if self.fusion_is_stale:
                 restrict_fusion(&self.fusion, sub)
                 self.admm.is_factored = False
                 self.fusion_is_stale = False
-            done += run_admm(&self.admm, tolerance, most - done)
+            done += run_admm(&self.admm, aim, most - done)
+            if sub.penalties.lambda2 > 0 and gap(&sub.certificate, sub.penalties) <= tolerance:
+                clear_traces(&self.admm)
         for k in range(self.t):
             for i in range(sub.size):
                 self.coef[k * self.p + sub.members[i]] = sub.coef[k * sub.stride + i]

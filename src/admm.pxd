@@ -132,7 +132,7 @@ cdef inline void warm_start(Admm* admm) noexcept nogil:
     """Build the state from the weights, their slope and the stored multipliers."""
     cdef Subproblem* sub = admm.sub
     cdef Fusion* fusion = admm.fusion
-    cdef Py_ssize_t j, k, row, t = sub.loss.n_scores
+    cdef Py_ssize_t j, k, row, t = sub.loss.n_scores, width = fusion.width
     cdef double* a = admm.state
     cdef double* z = a + sub.cells
     copy(a, sub.slope, sub.cells)
@@ -140,7 +140,7 @@ cdef inline void warm_start(Admm* admm) noexcept nogil:
     if admm.row_cells:
         clear(z, admm.row_cells)
         for row in range(fusion.forward.n_rows):
-            copy(z + row * fusion.width, fusion.multipliers + fusion.coupling[row] * fusion.width, t)
+            copy(z + row * width, fusion.multipliers + fusion.coupling[row] * width, t)
         _add_transposed(admm, z, -sub.penalties.lambda2, a)
         _add_gained(admm, sub.coef, 1, z)
         if not sub.dense:
@@ -216,57 +216,67 @@ cdef inline vectorised iterate(Admm* admm, Py_ssize_t count) noexcept nogil:
                     near[i] += _relaxation() * (W[i] - near[i])
 
 
-cdef inline double _share_l1(Admm* admm, Py_ssize_t j) noexcept nogil:
-    """Let a member's l1 term take what its pull has above lambda1, and return its l1 norm.
+cdef inline void _share_l1(Admm* admm, Py_ssize_t j) noexcept nogil:
+    """Choose the multipliers of a member's l1 term, and take them from its pull.
 
-    Taking more would load the features outside, and draw them in for nothing.
+    An idle member sheds only what is above lambda1. More would load its neighbours outside the
+    working set, and draw them in for nothing.
     """
     cdef Subproblem* sub = admm.sub
     cdef Py_ssize_t i, k
-    cdef double bound = sub.penalties.lambda2 * admm.fusion.l1[j], most, part = 1
-    cdef double over = -sub.penalties.lambda1 * sub.penalties.lambda1, along = 0, size = 0, norm = 0
+    cdef double bound = sub.penalties.lambda2 * admm.fusion.l1[j], shed, part = 1
+    cdef double over = -sub.penalties.lambda1 * sub.penalties.lambda1, along = 0, size = 0
+    cdef bint idle = True
     for k in range(sub.loss.n_scores):
         i = k * sub.stride + j
-        most = clip(admm.pull[i], bound)
+        shed = clip(admm.pull[i], bound)
         over += admm.pull[i] * admm.pull[i]
-        along += admm.pull[i] * most
-        size += most * most
-        norm += abs(sub.coef[i])
-    if norm == 0 and over <= 0:
+        along += admm.pull[i] * shed
+        size += shed * shed
+        idle &= sub.coef[i] == 0
+    if idle and over <= 0:
         part = 0
-    elif norm == 0 and along * along > size * over:
+    elif idle and along * along > size * over:
         part = min(over / (along + sqrt(along * along - size * over)), 1.0)
     for k in range(sub.loss.n_scores):
         i = k * sub.stride + j
-        most = part * clip(admm.pull[i], bound)
-        admm.pull[i] -= most
-        admm.l1_shares[i] = most / bound
-    return norm
+        shed = part * clip(admm.pull[i], bound)
+        admm.pull[i] -= shed
+        admm.l1_shares[i] = shed / bound
+
+
+cdef inline vectorised_double full_objective(Admm* admm, double* W) noexcept nogil:
+    cdef Subproblem* sub = admm.sub
+    cdef Py_ssize_t i, j, k, count, cell = 0
+    cdef double graph_term = 0
+    if admm.row_cells:
+        _to_lanes(admm, W)
+    while cell < admm.row_cells:
+        count = _multiply_tile(admm, admm.fusion.forward, cell)
+        for i in range(count):
+            graph_term += abs(admm.product[i])
+        cell += count
+    for k in range(sub.loss.n_scores if admm.fusion.has_l1 else 0):
+        for j in range(sub.size):
+            graph_term += admm.fusion.l1[j] * abs(W[k * sub.stride + j])
+    slope_at(sub, W, admm.pull)
+    return objective(sub, W, admm.pull) + sub.penalties.lambda2 * graph_term
 
 
 cdef inline vectorised_double measure_gap(Admm* admm) noexcept nogil:
     """Certify Q with the dual point of W. Leaves U2 / lambda2 in `reflected`."""
     cdef Subproblem* sub = admm.sub
-    cdef Fusion* fusion = admm.fusion
-    cdef Py_ssize_t i, j, count, cell = 0
-    cdef double lambda2 = sub.penalties.lambda2, graph_term = 0
+    cdef Py_ssize_t i, j
     cdef double* z = admm.state + sub.cells
-    slope_at(sub, sub.coef, admm.pull)
-    cdef double value = objective(sub, sub.coef, admm.pull)
+    cdef double value = full_objective(admm, sub.coef)
     slope_at(sub, sub.point, sub.slope)
     copy(admm.pull, sub.slope, sub.cells)
     if admm.row_cells:
-        _to_lanes(admm, sub.coef)
-        while cell < admm.row_cells:
-            count = _multiply_tile(admm, fusion.forward, cell)
-            for i in range(count):
-                graph_term += abs(admm.product[i])
-            cell += count
         for i in range(admm.row_cells):
             admm.reflected[i] = clip(z[i], 1)
-        _add_transposed(admm, admm.reflected, -lambda2, admm.pull)
-    for j in range(sub.size if fusion.has_l1 else 0):
-        if fusion.l1[j] > 0:
-            graph_term += fusion.l1[j] * _share_l1(admm, j)
-    certify(sub, value + lambda2 * graph_term, sub.point, sub.slope, admm.pull)
+        _add_transposed(admm, admm.reflected, -sub.penalties.lambda2, admm.pull)
+    for j in range(sub.size if admm.fusion.has_l1 else 0):
+        if admm.fusion.l1[j] > 0:
+            _share_l1(admm, j)
+    certify(sub, value, sub.point, sub.slope, admm.pull)
     return gap(&sub.certificate, sub.penalties)

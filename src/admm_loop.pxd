@@ -1,11 +1,14 @@
 """ADMM to convergence: short runs of iterations, each followed by a gap and an Anderson step."""
-from admm cimport Admm, allocate, iterate, measure_gap, warm_start
+from libc.math cimport INFINITY, sqrt
+
+from admm cimport Admm, allocate, full_objective, iterate, measure_gap, warm_start
 from anderson cimport Anderson, extrapolate, last_result, next_change, record, restart
 from dense cimport copy
 from fusion cimport store_multipliers
+from prox cimport row_norms
 from rho cimport guess_rho, rebalance, review_rho, set_rho
 from simd cimport unaliased, vectorised_double
-from subproblem cimport Subproblem
+from subproblem cimport Subproblem, per_score
 from workspace cimport spend
 
 cdef enum:
@@ -13,6 +16,7 @@ cdef enum:
     COUPLED_RUN = 8
     PLAIN_RUN = 3
     FIRST_REVIEW = 25  # iterations; later reviews grow further apart, so that rho settles
+    TRACE_DECADES = 7
 
 
 cdef inline vectorised_double _write_change(Admm* admm, unaliased change) noexcept nogil:
@@ -30,6 +34,35 @@ cdef inline double _iteration_flops(Admm* admm) noexcept nogil:
     cdef double entries = admm.fusion.backward.starts[sub.size]
     cdef double depth = sub.size if sub.dense else 2 * sub.loss.X.n_rows
     return 2 * (depth + 100) * sub.cells + 10 * entries * admm.fusion.width
+
+
+cdef inline void clear_traces(Admm* admm) noexcept nogil:
+    """Zero the faintest features, if that lowers the objective.
+
+    A feature that only the graph term holds at zero tends to zero without ever reaching it.
+    """
+    cdef Subproblem* sub = admm.sub
+    cdef double* trial = admm.right
+    cdef double* effects = admm.scratch
+    cdef double value, faint = 1e-3 * sqrt(sub.loss.energy)
+    cdef Py_ssize_t j, k, _, count, tried = 0
+    row_norms(per_score(sub, sub.coef), effects)
+    for _ in range(TRACE_DECADES):
+        copy(trial, sub.coef, sub.cells)
+        count = 0
+        for j in range(sub.size):
+            if 0 < effects[j] * sqrt(sub.loss.curvature[sub.members[j]]) < faint:
+                count += 1
+                for k in range(sub.loss.n_scores):
+                    trial[k * sub.stride + j] = 0
+        if count == 0:
+            return
+        value = INFINITY if count == tried else full_objective(admm, trial)
+        if value <= sub.certificate.objective:
+            sub.certificate.objective = value
+            copy(sub.coef, trial, sub.cells)
+            return
+        tried, faint = count, faint / 10
 
 
 cdef inline Py_ssize_t run_admm(Admm* admm, double tolerance, Py_ssize_t most) except -1 nogil:

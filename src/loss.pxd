@@ -18,7 +18,7 @@ cdef struct Loss:
     Matrix X
     const double* mean  # a standardised column is (x - mean) * gain
     const double* gain  # zero for constant columns and covariates
-    const double* curvature  # the scale of each diagonal entry of G; zero if never selected
+    const double* curvature  # each standardised column's weighted sum of squares
     const double* target  # (scores, columns)
     double energy
     Py_ssize_t n_scores, n_patterns, n_basis

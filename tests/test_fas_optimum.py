@@ -93,11 +93,15 @@ def test_wide_data_with_a_spatial_graph(settings):
     assert_optimal(model, X, Y)
 
 
-def test_a_constant_column_in_raw_units_stays_in_the_graph():
+@pytest.mark.parametrize("standardize", [False, True])
+def test_constant_columns_do_not_shape_the_graph(standardize):
+    """A voxel that only a test image touches must not reach the model through the mask."""
     X, Y = make_data()
-    X[:, 1] = 5
-    model = FASMTFL(1, 300, graph=spatial_graph(np.ones(14)), standardize=False).fit(X, Y)
-    assert_optimal(model, X, Y)
+    padded = np.hstack([X, np.full((60, 3), 5)])
+    model = FASMTFL(graph=spatial_graph(np.ones(17)), standardize=standardize).fit(padded, Y)
+    expected = FASMTFL(graph=spatial_graph(np.ones(14)), standardize=standardize).fit(X, Y)
+    assert_allclose(model.lambda2_, expected.lambda2_)
+    assert_allclose(model.coef_, np.pad(expected.coef_, [(0, 0), (0, 3)]), atol=1e-4)
 
 
 def test_graph_has_the_negative_correlations():
@@ -148,3 +152,14 @@ def test_path_equals_separate_fits(lambda2):
         assert_allclose(path.coefs[i], model.coef_, atol=1e-4)
         assert_allclose(path.intercepts[i], model.intercept_, atol=1e-4)
         assert_allclose(path.standardized_coefs[i], model.standardized_coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_features_fused_to_zero_are_exactly_zero(seed):
+    X, Y = make_data(80, 60, seed=seed)
+    X += np.random.default_rng(seed).normal(size=(80, 1))
+    model = FASMTFL(3, 400, threshold=0.4).fit(X, Y)
+    exact = FASMTFL(3, 400, threshold=0.4, tol=1e-12).fit(X, Y)
+    truly_zero = np.abs(exact.standardized_coef_).max(axis=0) < 1e-9
+    assert truly_zero.any()
+    assert not model.coef_[:, truly_zero].any()

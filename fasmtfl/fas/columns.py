@@ -20,9 +20,8 @@ class Columns:
     covariates: Indices
     mean: Floats
     spread: Floats
-    gain: Floats  # zero for covariates and constant columns
-    unit: Floats  # the coefficient that a solver's weight of 1 stands for
-    curvature: Floats  # the scale of the Gram matrix's diagonal; zero if never selected
+    gain: Floats  # zero for covariates and constant columns, which are never selected
+    curvature: Floats  # each standardised column's weighted sum of squares
 
 
 def is_wide(X: Features) -> bool:
@@ -40,14 +39,7 @@ def standardize_columns(
     """Describe the training rows, given their columns' means and standard deviations."""
     mean, spread = moments
     total = float(weights.sum())
-    if standardize:
-        gain = unit = reciprocal(spread)
-        curvature = np.where(spread, total, 0.0)
-    else:
-        gain, unit = np.sign(spread), np.ones(len(spread))
-        curvature = total * spread**2
-        # In its own units a constant column can still take weight from a neighbour in the graph.
-        curvature[curvature == 0] = curvature.mean()
-    if len(covariates):
-        gain[covariates] = unit[covariates] = curvature[covariates] = 0
-    return Columns(X, weights, total, covariates, mean, spread, gain, unit, curvature)
+    gain = reciprocal(spread) if standardize else np.sign(spread)
+    gain[covariates] = 0
+    curvature = total * np.square(gain * spread)
+    return Columns(X, weights, total, covariates, mean, spread, gain, curvature)

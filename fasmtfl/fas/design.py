@@ -140,13 +140,13 @@ class Design:
         edges = self._edges(training_set) if self._with_edges else graphs.no_edges(size)
         if not self.structure.weighted:
             edges = edges._replace(values=np.sign(edges.values))
-        n_features = size - len(columns.covariates)
+        n_features = np.count_nonzero(columns.gain)
         return Fusion(edges, build_operator(edges, self.structure.penalty, n_features))
 
     def _edges(self, training_set: int) -> SparseRows:
         columns, threshold = self.columns[training_set], self.structure.threshold
         if self._given_edges is not None:
-            return graphs.edges_among(self._given_edges, columns.curvature > 0)
+            return graphs.edges_among(self._given_edges, columns.gain > 0)
         spread = columns.spread * (columns.gain > 0)
         if self.structure.graph == "partial":
             X, weights = _repeat_rows(self.X, columns.weights)

@@ -30,7 +30,7 @@ class Problem:
 
     def coefficients(self, weights: Floats) -> tuple[Floats, Floats]:
         """Coefficients and intercepts in original units, from (points, scores, columns) weights."""
-        coefs = weights * (self.score_unit[:, None] * self.columns.unit)
+        coefs = weights * (self.score_unit[:, None] * self.columns.gain)
         patterns, pattern = self.patterns, self.pattern
         if len(self.columns.covariates):
             by_features = np.einsum("kqj,ikj->ikq", patterns.loadings[pattern], coefs)
@@ -42,7 +42,7 @@ class Problem:
 
     def weights(self, coef: Floats) -> Floats:
         """The solver's weights for (scores, columns) coefficients."""
-        return coef * reciprocal(self.score_unit[:, None] * self.columns.unit)
+        return coef * reciprocal(self.score_unit[:, None] * self.columns.gain)
 
     def standardized(self, coefs: Floats) -> Floats:
         """Coefficients in standard deviations of the score per standard deviation of the column."""
