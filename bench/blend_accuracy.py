@@ -58,26 +58,32 @@ ABLATIONS = [
 def sklearn_baselines(train, X, new_X):
     """Models of one score use its observed rows, and models of all scores the complete rows."""
 
-    def predict(make, Y):
+    def predict(fit, Y):
         rows = np.flatnonzero(~np.isnan(Y.reshape(len(Y), -1)).any(axis=1))
         position = np.full(len(Y), -1)
         position[rows] = np.arange(len(rows))
         folds = [[position[np.intersect1d(side, rows)] for side in f] for f in inner_folds(train)]
-        return make(X[rows], Y[rows], folds).fit(X[rows], Y[rows]).predict(new_X)
+        return fit(X[rows], Y[rows], folds).predict(new_X)
 
     def lasso(X, Y, cv):
         products = (X.T @ (Y - Y.mean(axis=0))).reshape(X.shape[1], -1) / len(X)
-        alphas = np.linalg.norm(products, axis=1).max() * np.geomspace(1, 0.03, 25)
-        return (LassoCV if Y.ndim == 1 else MultiTaskLassoCV)(alphas=alphas, cv=cv)
+        alphas = np.linalg.norm(products, axis=1).max() * np.geomspace(1, 0.001, 46)
+        # The dense end of a path is slow, so it is added only while the best point is near it.
+        for length in range(10, len(alphas) + 1, 6):
+            kind = LassoCV if Y.ndim == 1 else MultiTaskLassoCV
+            model = kind(alphas=alphas[:length], cv=cv).fit(X, Y)
+            if model.alpha_ > alphas[length - 3]:
+                break
+        return model
 
     def ridge(X, Y, cv):
         # Leaving one row out is the better tuning, where rows are independent.
         alphas = X.var(axis=0).sum() * np.geomspace(0.01, 1e4, 19)
         cv = None if train.groups is None else cv
-        return RidgeCV(alphas, cv=cv, scoring=cv and "neg_mean_squared_error")
+        return RidgeCV(alphas, cv=cv, scoring=cv and "neg_mean_squared_error").fit(X, Y)
 
-    def each(make):
-        return np.column_stack([predict(make, y) for y in train.Y.T])
+    def each(fit):
+        return np.column_stack([predict(fit, y) for y in train.Y.T])
 
     fits = each(ridge), predict(ridge, train.Y), each(lasso), predict(lasso, train.Y)
     return dict(zip(BASELINES, fits, strict=True))

@@ -62,12 +62,15 @@ def test_stacking_weights_solve_their_quadratic_programs(n_rows):
         for own, count in zip(errors, counts, strict=True)
     ]
 
-    def solve(objective):
-        cp.Problem(cp.Minimize(objective), [cp.sum(w) == 1]).solve(cp.CLARABEL)
-        return w.value
+    def shrunk(loss, prior, precision, doubt):
+        w.value = prior
+        before = loss.value
+        objective = cp.Minimize(loss + precision * cp.sum_squares(w - prior))
+        cp.Problem(objective, [cp.sum(w) == 1]).solve(cp.CLARABEL)
+        return prior + (w.value - prior) / (1 + (doubt / (before - loss.value)) ** 2)
 
-    shared = solve(sum(losses) + 10 * cp.sum_squares(w - np.array([4, 1, 1, 1, 1]) / 8))
-    expected = [solve(loss + 100 * cp.sum_squares(w - shared)) for loss in losses]
+    shared = shrunk(sum(losses), np.full(5, 0.2), 2, 15)
+    expected = [shrunk(loss, shared, 10, 10) for loss in losses]
     assert_allclose(stacking_weights(errors, counts), expected, atol=1e-3)
 
 

@@ -9,10 +9,10 @@ from scipy.special import softmax
 from fasmtfl.base import Floats
 
 _POOLING = 0.1  # how much the evidence on one side of the scores' axis counts on the other
-# Prior precisions. The data's is about the number of subjects times the variance of the
-# difference between two parts, over the variance of the error.
-_TOWARDS_EQUAL = 10
-_TOWARDS_SHARED = 100
+# A prior's precision, and the fall in squared error at which learned weights are half believed.
+# Both are in units of the error's variance, in which chance alone gives a fall of several.
+_TOWARDS_EQUAL = 2, 15
+_TOWARDS_SHARED = 10, 10
 _TINY = 1e-30
 
 
@@ -62,17 +62,25 @@ def _log_likelihoods(squares: Floats, count: Floats) -> Floats:
 def stacking_weights(errors: Floats, counts: Floats) -> Floats:
     """(scores, parts) non-negative weights that sum to 1, from (scores, parts, rows) errors.
 
-    Weights for all scores together are shrunk towards an equal split between the first part and
-    the mean of the others, and each score's weights towards those. The priors have a fixed
-    strength, so clear evidence overrules them.
+    Weights for all scores together are shrunk towards equal, and each score's towards those.
     """
     n_parts = errors.shape[1]
     least = np.vecdot(errors, errors).min(axis=1)
     scale = np.sqrt(counts / (least + _TINY))
     roots = np.linalg.qr(errors.transpose(0, 2, 1), mode="r") * scale[:, None, None]
-    equal = np.append(1, np.full(n_parts - 1, 1 / (n_parts - 1))) / 2
-    shared = _on_simplex(roots.reshape(-1, n_parts), equal, _TOWARDS_EQUAL)
-    return np.array([_on_simplex(root, shared, _TOWARDS_SHARED) for root in roots])
+    shared = _shrunk(roots.reshape(-1, n_parts), np.full(n_parts, 1 / n_parts), *_TOWARDS_EQUAL)
+    return np.array([_shrunk(root, shared, *_TOWARDS_SHARED) for root in roots])
+
+
+def _shrunk(root: Floats, prior: Floats, precision: float, doubt: float) -> Floats:
+    """Stay at `prior` where the best weights gain little, and go all the way where they gain much.
+
+    A quadratic penalty alone cannot do both: one strong enough for weak signal costs on strong.
+    """
+    best = _on_simplex(root, prior, precision)
+    gain = np.square(root @ prior).sum() - np.square(root @ best).sum()
+    belief = (gain / np.hypot(gain, doubt)) ** 2
+    return belief * best + (1 - belief) * prior
 
 
 def _on_simplex(root: Floats, prior: Floats, precision: float) -> Floats:
