@@ -45,9 +45,9 @@ class BlendCV(KernelRegressor):
     Attributes
     ----------
     components_ : the parts' names
-        `fas`; `lasso` and `ridge`, for each score alone; `shared_ridge`; `rank_mtfl` and
-        `rank_rbf`, on the features' ranks; `selected_rbf` and `selected_rvm`, kernel ridge and the
-        joint RVM on the features that `fas` selects.
+        `fas`; `lasso` and `ridge`, for each score alone; `shared_ridge`; `selected_rbf` and
+        `selected_rvm`, kernel ridge and the joint RVM on the features that `fas` selects;
+        `rank_mtfl` and `rank_rbf`, on the features' ranks.
     weights_ : (scores, components); each row sums to 1
     linear_ : the fitted `FASMTFLCV`, which is the `fas` part and gives the biomarkers
     parts_, quantiles_ : what prediction needs. They hold training subjects' features.

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from fasmtfl.base import Floats, Indices
+from fasmtfl.base import Floats, Indices, require_memory
 from fasmtfl.folds import Fold
 from fasmtfl.parallel import run_tasks
 from fasmtfl.rvm.blocks import product
@@ -101,9 +101,8 @@ def fit_rbf(validation: Validation, features: Columns) -> Validated:
 
 def _selected_basis(data: Prepared, importance: Floats) -> _Basis:
     features = data.features.take(np.flatnonzero(importance[data.features.index]))
-    factor = (importance / (importance.max() or 1))[features.index] / data.deviations[
-        features.index
-    ]
+    stretch = importance[features.index] / (importance.max() or 1)
+    factor = stretch / data.deviations[features.index]
     return _Basis.of(replace(features, factor=factor), _SELECTED_LANDMARKS)
 
 
@@ -113,6 +112,8 @@ def fit_selected(validation: Validation, importances: Floats) -> tuple[Validated
     `importances` is (folds + 1, columns of X). Each fold has its own, learned without its test
     rows, and the last is that of all rows.
     """
+    n_bytes = 8 * len(importances) * len(validation.units) * _SELECTED_LANDMARKS
+    require_memory(n_bytes, f"A blend on {len(validation.folds):,} folds", "Use fewer folds.")
     select = partial(_selected_basis, validation.data)
     *bases, basis = run_tasks(select, list(importances), n_jobs=validation.n_jobs)
     kernels = [own.kernel for own in bases]
