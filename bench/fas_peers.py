@@ -81,7 +81,7 @@ def fas_case(name, penalty, share, fusion):
 
 
 def mtfl_case(name, share, rivals):
-    X, Y, Z, T = cohort(name)
+    Z, T = cohort(name)[2:]
     lambda1 = share * np.linalg.norm(Z.T @ T, axis=1).max()
     ours, is_accurate = time_ours(name, lambda1=lambda1, lambda2=0)
     times = [

@@ -51,6 +51,7 @@ def growth():
         "10 x subjects": (7880, 319, 5),
         "10 x features": (788, 3190, 5),
         "10 x scores": (788, 319, 50),
+        "5 scores, each with its own gaps": (788, 319, 5, 0.15),
         "10 x scores, each with its own gaps": (788, 319, 50, 0.15),
     }
     rows = []

@@ -19,6 +19,7 @@ _EXPORTS = {
     "rvm.ensemble": ["JointRVMEnsemble"],
     "rvm.kernel_ridge": ["KernelRidgeCV"],
     "study.blend": ["BlendCV"],
+    "study.cluster": ["dask_cluster"],
     "study.comparison": ["compare_models"],
     "study.evaluation": ["evaluate"],
     "study.model": ["StudyModel"],

@@ -94,7 +94,7 @@ def check_features(X: ArrayLike) -> Features:
     if plain and values.ndim == 2 and values.size and values.flags.aligned:  # type: ignore[union-attr]
         return values  # type: ignore[return-value]
     checked = check_array(X, dtype=_FEATURE_TYPES, ensure_all_finite=False, input_name="X")
-    return np.require(checked, requirements="AE")
+    return np.require(checked, requirements=["ALIGNED", "ENSUREARRAY"])
 
 
 def check_scores(y: ArrayLike | None, n_rows: int) -> Floats:
@@ -142,7 +142,7 @@ def require_observed(y: ArrayLike, Y: Floats, weights: Floats | None = None) -> 
         raise ValueError(f"Score {_first_score(y, empty)} has no values: all of them are NaN.")
 
 
-def _first_score(y: ArrayLike, flagged: NDArray[np.bool_]) -> str:
+def _first_score(y: ArrayLike, flagged: ArrayLike) -> str:
     position = int(np.argmax(flagged))
     return repr(y.columns[position] if isinstance(y, pd.DataFrame) else position)
 
@@ -153,9 +153,10 @@ def covariate_columns(covariates: Any, names: ArrayLike | None, n_columns: int) 
         return np.empty(0, dtype=np.intp)
     by_name = {} if names is None else {name: j for j, name in enumerate(np.asarray(names))}
     columns = []
-    for column in [covariates] if isinstance(covariates, str | Integral) else covariates:
+    listed: Any = [covariates] if isinstance(covariates, str | Integral) else covariates
+    for column in listed:
         is_index = isinstance(column, Integral) and not isinstance(column, bool)
-        if is_index and -n_columns <= column < n_columns:
+        if is_index and -n_columns <= int(column) < n_columns:
             columns.append(int(column) % n_columns)
         elif isinstance(column, str) and column in by_name:
             columns.append(by_name[column])
@@ -188,7 +189,7 @@ class ScoreRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if check_finite:
             assert_all_finite(values, input_name="X")
         if type(X) is np.ndarray:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             validate_data(self, X, y, skip_check_array=True)
         self.n_features_in_ = values.shape[1]

@@ -34,7 +34,7 @@ def make_folds(
         if int(cv) < 2:
             raise ValueError(f"Cross-validation needs at least 2 folds, got {cv}.")
         available = n_rows if codes is None else codes.max() + 1
-        if available < cv:
+        if available < int(cv):
             found = f"n_samples={n_rows}" if codes is None else f"only {available} groups"
             raise ValueError(f"Cannot make {cv} folds from {found}; use fewer folds.")
         kind = KFold if codes is None else GroupKFold

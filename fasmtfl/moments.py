@@ -19,7 +19,7 @@ def contiguous(X: Features) -> Features:
     if X.flags.forc:
         return X
     require_memory(X.nbytes, "A contiguous copy of X", "Pass a contiguous array.")
-    return np.ascontiguousarray(X)
+    return X.copy(order="C")
 
 
 def column_moments(X: Features, weights: Floats) -> tuple[Floats, Floats]:

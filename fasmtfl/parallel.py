@@ -17,37 +17,68 @@ Result = TypeVar("Result")
 
 
 @cache
-def _blas_pools() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas_pools(per_thread: bool) -> list[Any]:
+    """The loaded BLAS libraries whose limit is each thread's own, or else the whole process's."""
+    return [
+        pool
+        for pool in ThreadpoolController().select(user_api="blas").lib_controllers
+        if per_thread
+        == (pool.internal_api == "mkl" or getattr(pool, "threading_layer", None) == "openmp")
+    ]
 
 
-class _SingleThreadedBlas:
-    """Holds BLAS at one thread while any caller is inside; the last one out restores it.
+def _set_threads(pool: Any, count: int) -> None:
+    pool.set_num_threads(count)
+    # From threadpoolctl 3.8, other threads could not change or restore the limit without this.
+    if hasattr(pool, "clear_controlling_thread"):
+        pool.clear_controlling_thread()
+
+
+class _Limit:
+    """Holds pools at one thread while any caller is inside; the last one out restores them."""
+
+    def __init__(self, per_thread: bool) -> None:
+        self._per_thread = per_thread
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._found: list[tuple[Any, int]] = []
+
+    def enter(self) -> None:
+        with self._lock:
+            if self._callers == 0:
+                counts = [(pool, pool.get_num_threads()) for pool in _blas_pools(self._per_thread)]
+                self._found = [(pool, count) for pool, count in counts if count != 1]
+                for pool, _ in self._found:
+                    _set_threads(pool, 1)
+            self._callers += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                for pool, count in self._found:
+                    _set_threads(pool, count)
+
+
+class _SingleThreadedBlas(threading.local):
+    """A context in which BLAS runs on one thread.
 
     NumPy's and SciPy's pools slow each other down, and both fight with fold threads. One thread
     also makes results independent of `n_jobs`.
     """
 
+    _shared = _Limit(per_thread=False)
+
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-        self._found: list[tuple[Any, int]] = []
+        self._own = _Limit(per_thread=True)
 
     def __enter__(self) -> None:
-        with self._lock:
-            if self._callers == 0:
-                counts = [(pool, pool.get_num_threads()) for pool in _blas_pools()]
-                self._found = [(pool, count) for pool, count in counts if count != 1]
-                for pool, _ in self._found:
-                    pool.set_num_threads(1)
-            self._callers += 1
+        self._shared.enter()
+        self._own.enter()
 
     def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if self._callers == 0:
-                for pool, count in self._found:
-                    pool.set_num_threads(count)
+        self._own.leave()
+        self._shared.leave()
 
 
 single_threaded_blas = _SingleThreadedBlas()

@@ -4,6 +4,7 @@
 
 on a growing working set of features, until the duality gap of the whole problem is small.
 """
+cimport cython
 from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, NAN, isfinite, nextafter, sqrt
 
@@ -56,6 +57,7 @@ cdef const double* _first(array) except NULL:
     return &flat[0]
 
 
+@cython.final
 cdef class Solver:
     """Solves one problem at any penalties, each time from the last solution. One thread each."""
 

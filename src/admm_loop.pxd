@@ -89,7 +89,7 @@ cdef inline Py_ssize_t run_admm(Admm* admm, double tolerance, Py_ssize_t most) e
             break
 
         change = _write_change(admm, next_change(history))
-        if mixed and change > last_change:
+        if mixed and change > 1.001 * last_change:
             # Plain ADMM never moves further than the time before, so the mix was a mistake.
             copy(admm.state, last_result(history), admm.length)
             history.count, mixed = 0, False

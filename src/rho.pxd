@@ -114,12 +114,10 @@ cdef inline int set_rho(Admm* admm) except -1 nogil:
 
 
 cdef inline double _correction(
-    double correction, double used, double primal, double dual, double rate
+    double used, double primal, double dual, double noise, double rate
 ) noexcept nogil:
     """Step from the `used` correction towards one at which both parts would move equally far."""
-    if not primal + dual > 0:
-        return correction
-    return clip(used + rate * clip(log((dual + 1e-300) / (primal + 1e-300)), 9), 9)
+    return clip(used + rate * clip(log((dual + noise) / (primal + noise)), 9), 9)
 
 
 cdef inline void review_rho(Admm* admm, double rate) noexcept nogil:
@@ -127,25 +125,22 @@ cdef inline void review_rho(Admm* admm, double rate) noexcept nogil:
     cdef Subproblem* sub = admm.sub
     cdef Py_ssize_t i, cells = sub.cells
     cdef double* state = admm.state
-    cdef double moved, total, primal = 0, dual = 0
+    cdef double moved, total, primal = 0, dual = 0, noise = 1e-24 * sub.loss.energy + 1e-300
     shrink(admm, admm.anchor, admm.right)
     for i in range(cells):
         moved = (sub.coef[i] - admm.right[i]) * admm.metric[i]
         total = (state[i] - admm.anchor[i]) * admm.metric[i]
         primal += moved * moved
         dual += (total - moved) * (total - moved)
-    admm.correction1 = _correction(
-        admm.correction1, log(admm.rho1 / admm.guess1), primal, dual, rate
-    )
+    admm.correction1 = _correction(log(admm.rho1 / admm.guess1), primal, dual, noise, rate)
     primal = dual = 0
     for i in range(cells, cells + admm.row_cells):
         moved = (clip(state[i], 1) - clip(admm.anchor[i], 1)) * admm.metric[i]
         total = (state[i] - admm.anchor[i]) * admm.metric[i]
         dual += moved * moved
         primal += (total - moved) * (total - moved)
-    admm.correction2 = _correction(
-        admm.correction2, log(admm.rho2 / admm.guess2), primal, dual / 2, rate
-    )
+    if admm.row_cells:
+        admm.correction2 = _correction(log(admm.rho2 / admm.guess2), primal, dual / 2, noise, rate)
 
 
 cdef inline int rebalance(Admm* admm, double rate) except -1 nogil:

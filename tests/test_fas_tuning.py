@@ -80,6 +80,7 @@ def test_the_papers_grid_is_solved_whole():
     assert solved == [(a, b) for a in grid for b in grid]
 
 
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_groups_stay_together():
     rng = np.random.default_rng(0)
     groups = np.tile(np.arange(40), 3)

@@ -140,7 +140,7 @@ class Design:
         edges = self._edges(training_set) if self._with_edges else graphs.no_edges(size)
         if not self.structure.weighted:
             edges = edges._replace(values=np.sign(edges.values))
-        n_features = np.count_nonzero(columns.gain)
+        n_features = int(np.count_nonzero(columns.gain))
         return Fusion(edges, build_operator(edges, self.structure.penalty, n_features))
 
     def _edges(self, training_set: int) -> SparseRows:

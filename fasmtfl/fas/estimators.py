@@ -34,10 +34,10 @@ class _LinearModel(ScoreRegressor):
     def predict(self, X: ArrayLike) -> Floats:
         """Predicted scores, as (rows, scores), or (rows,) after a fit on a 1-D y."""
         values = self._check_new_rows(X)
-        used = np.atleast_2d(self.coef_).any(axis=0)
-        if 4 * used.sum() < len(used):
-            return values[:, used] @ self.coef_.T[used] + self.intercept_
-        return values @ self.coef_.T + self.intercept_
+        used = np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
+        columns = used if 4 * len(used) < values.shape[1] else slice(None)
+        with single_threaded_blas:
+            return values[:, columns] @ self.coef_.T[columns] + self.intercept_
 
     def _structure(self) -> Structure:
         return Structure(self.penalty, self.graph, self.threshold, self.weighted, self.standardize)

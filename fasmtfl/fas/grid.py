@@ -127,7 +127,7 @@ class Grid:
 
 def _ridge_unit(problem: Problem) -> float:
     curvature = problem.columns.curvature
-    count = np.count_nonzero(curvature)
+    count = int(np.count_nonzero(curvature))
     return float(curvature.sum()) / min(count, _RIDGE_FEATURES) if count else 1.0
 
 

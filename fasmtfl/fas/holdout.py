@@ -25,7 +25,7 @@ class Holdout:
         self._scatters = None
         if not design.test_scatters:
             self._weights, self._scores = weights, scores
-            self._columns = np.ascontiguousarray(design.X[rows].T)
+            self._columns = design.X[rows].T.copy(order="C")
             return
 
         parts = [by_fold[fold] for by_fold in design.test_scatters]

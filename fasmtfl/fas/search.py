@@ -12,7 +12,7 @@ from fasmtfl.fas.holdout import Holdout
 from fasmtfl.fas.solve import Solutions, Solver, Stopping
 from fasmtfl.parallel import run_tasks
 
-_POINTS_PER_LOOK = 3
+_TINY_PROBLEM = 1000  # weights; its points cost less than a look at the error after each
 _CLEARLY_WORSE = 1.01
 _CLEARLY_BETTER = 0.998
 _WEIGHTS_PER_CALL = 2**21
@@ -93,9 +93,10 @@ class Search:
         solvers = [self._solver(fold) for fold in folds]
         errors, gaps = np.empty((2, len(branch.penalties), len(folds)))
         most = max(1, _WEIGHTS_PER_CALL // self.whole.target.size)
+        least = 3 if self.whole.target.size < _TINY_PROBLEM else 1
         done = 0
         while done < len(errors) and not _has_turned(branch, errors[:done].mean(axis=1)):
-            points = slice(done, done + min(most, max(branch.required - done, _POINTS_PER_LOOK)))
+            points = slice(done, done + min(most, max(branch.required - done, least)))
             for i, (fold, solver) in enumerate(zip(folds, solvers, strict=True)):
                 solved = self._solve(fold, solver, branch.penalties[points])
                 errors[points, i], gaps[points, i] = (
@@ -108,13 +109,11 @@ class Search:
 
 def _has_turned(branch: Branch, errors: Floats) -> bool:
     """Whether the rest of a branch, which is its slowest part, cannot be expected to win."""
-    if len(errors) < max(branch.required, _POINTS_PER_LOOK + 1):
+    if len(errors) < max(branch.required, 3):
         return False
     if len(errors) >= branch.usual:
-        return bool(errors[-1] >= _CLEARLY_BETTER * errors[:-_POINTS_PER_LOOK].min())
-    last = errors[-_POINTS_PER_LOOK:]
-    rising = (np.diff(errors[-_POINTS_PER_LOOK - 1 :]) > 0).all()
-    return bool(rising and last[1] > _CLEARLY_WORSE * errors.min())
+        return bool(errors[-1] >= _CLEARLY_BETTER * errors[:-2].min())
+    return bool(errors[-1] > errors[-2] > errors[-3] and errors[-1] > _CLEARLY_WORSE * errors.min())
 
 
 def _side_by_side(folds: list[Curve]) -> Curve:

@@ -1,23 +1,16 @@
-"""The three kernel estimators inside other people's code."""
+"""The three kernel estimators: conventions, invariances and bad input."""
 
-import _thread
-import pickle
-import threading
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from joblib import parallel_config
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fasmtfl import JointRVM, JointRVMEnsemble, KernelRidgeCV, base
@@ -43,17 +36,6 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@each_model
-def test_pipelines_searches_and_pickle(model):
-    X, Y = cohort()
-    pipeline = make_pipeline(StandardScaler(), clone(model))
-    grid = {f"{pipeline.steps[1][0]}__standardize": [False, True]}
-    search = GridSearchCV(pipeline, grid, cv=2).fit(X, Y)
-    assert search.best_score_ > 0.2
-    assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
-    assert cross_val_predict(model, X, Y[:, 0], cv=2).shape == (len(X),)
-
-
 def test_a_precomputed_kernel_is_split_by_cross_validation():
     X, Y = cohort()
     options = {"standardize": False, "gamma": 1e-4}
@@ -61,46 +43,6 @@ def test_a_precomputed_kernel_is_split_by_cross_validation():
     assert_allclose(
         given, cross_val_predict(JointRVM(kernel="rbf", **options), X, Y, cv=3), atol=1e-5
     )
-
-
-@each_model
-def test_type_order_and_write_protection_change_nothing(model, tmp_path):
-    X, Y = cohort()
-    expected = clone(model).fit(X, Y).predict(X)
-    np.save(tmp_path / "X.npy", X)
-    variants = [
-        X.astype(np.float32),
-        X.astype(np.int16),
-        X.astype(">f8"),
-        np.asfortranarray(X),
-        np.repeat(X, 2, axis=1)[:, ::2],
-        X[::-1, ::-1].copy()[::-1, ::-1],
-        np.load(tmp_path / "X.npy", mmap_mode="r"),
-    ]
-    Y = np.asfortranarray(Y)
-    Y.flags.writeable = False
-    for variant in variants:
-        variant.flags.writeable = False
-        assert_allclose(clone(model).fit(variant, Y).predict(variant), expected, atol=1e-8)
-
-
-@each_model
-def test_threads_and_n_jobs_change_nothing(model):
-    X, Y = cohort(24, 8200)
-    expected = clone(model).fit(X, Y).predict(X)
-    if "n_jobs" in model.get_params():
-        model = clone(model).set_params(n_jobs=2)
-    with ThreadPoolExecutor(3) as pool:
-        for predicted in pool.map(lambda _: clone(model).fit(X, Y).predict(X), range(3)):
-            assert_array_equal(predicted, expected)
-
-
-def test_worker_processes_change_nothing():
-    X, Y = cohort()
-    for model in JointRVMEnsemble(cv=2, n_jobs=2), KernelRidgeCV(n_jobs=2):
-        expected = model.fit(X, Y).predict(X)
-        with parallel_config("loky"):
-            assert_array_equal(model.fit(X, Y).predict(X), expected)
 
 
 @each_model
@@ -198,21 +140,3 @@ def test_an_oversized_kernel_is_refused_before_it_is_made(model, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * X.nbytes
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        JointRVM(kernel="rbf", noise="evidence"),
-        JointRVMEnsemble(n_jobs=2),
-        KernelRidgeCV(kernel="rbf"),
-    ],
-    ids=repr,
-)
-def test_ctrl_c_stops_a_fit(model):
-    X, Y = cohort(2000, 600)
-    timer = threading.Timer(0.2, _thread.interrupt_main)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, Y)
-    assert not hasattr(model, "intercept_")

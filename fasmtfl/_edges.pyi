@@ -1,0 +1,13 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasmtfl.base import Floats
+
+_Rows: TypeAlias = tuple[NDArray[np.intc], NDArray[np.intc], Floats]
+
+def strong_pairs(block: Floats, gain: Floats, first: int, threshold: float) -> _Rows: ...
+def transposed(rows: _Rows, n_columns: int) -> _Rows: ...
+def symmetric(lower: _Rows, scale: float, degrees: bool) -> _Rows: ...
+def incidence(lower: _Rows, scale: float) -> _Rows: ...
