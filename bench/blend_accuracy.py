@@ -1,7 +1,7 @@
 """The blend against scikit-learn's tuned linear models, and what each of its ideas gives.
 
 Repeated nested five-fold cross-validation, with the same outer and inner folds for all models.
-A simulated cohort is drawn anew for each repeat. All cohorts together take about twenty minutes:
+A simulated cohort is drawn anew for each repeat. All cohorts together take about ten minutes:
 
     python -m bench.blend_accuracy [COHORT ...] [--repeats N] [--seed N] [--jobs N]
 """
