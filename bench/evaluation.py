@@ -1,23 +1,10 @@
-"""`evaluate` with its default models: `speed` on one and two threads, or its `accuracy`."""
-
-import sys
-from functools import partial
+"""The accuracy of `evaluate`'s default models, and what grouping a subject's visits prevents."""
 
 import numpy as np
 
-from bench.cohorts import HAS_REAL_DATA, TABLE_COHORTS, table_cohort
-from bench.timing import best_time, print_table
+from bench.cohorts import HAS_REAL_DATA, table_cohort
+from bench.timing import print_table
 from fasmtfl import evaluate, make_cohort
-
-
-def speed():
-    rows = []
-    for name in TABLE_COHORTS:
-        X, Y, groups = table_cohort(name)
-        run = partial(evaluate, X, Y, groups=groups)
-        one, two = (best_time(partial(run, n_jobs=n), budget=5, most=3)[0] for n in (1, 2))
-        rows.append([name, one, two, one / two])
-    print_table(["Cohort", "One thread (s)", "Two threads (s)", "Speed-up"], rows)
 
 
 def accuracy():
@@ -40,4 +27,4 @@ def accuracy():
 
 
 if __name__ == "__main__":
-    accuracy() if sys.argv[1:] == ["accuracy"] else speed()
+    accuracy()

@@ -12,6 +12,7 @@ from functools import cache, partial
 from itertools import product
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.linear_model import MultiTaskLassoCV
 from threadpoolctl import threadpool_limits
@@ -151,12 +152,18 @@ def maps():
 
 
 def cores():
-    cases = []
-    for name in TABLE_COHORTS:
-        X, Y, groups = table_cohort(name)
-        calls = [partial(evaluate, X, Y, groups=groups, n_jobs=n) for n in (2, 1)]
-        cases.append((name, *(best_time(call, least=2)[0] for call in calls)))
-    summarise("evaluate on two cores, against itself on one", cases)
+    """Two processes that each do the whole job show the most that two cores can give."""
+    rows = []
+    with Parallel(n_jobs=2) as processes:
+        processes(delayed(evaluate)(*table_cohort("simulated")[:2], models="mtfl") for _ in "ab")
+        for name in TABLE_COHORTS:
+            X, Y, groups = table_cohort(name)
+            job = partial(evaluate, X, Y, groups=groups)
+            one, two = (best_time(partial(job, n_jobs=n), budget=8)[0] for n in (1, 2))
+            both, _ = best_time(partial(processes, [delayed(job)()] * 2), budget=8)
+            rows.append([name, one, two, one / two, 2 * one / both])
+    print("evaluate with its default models, against itself on one core", end="\n\n")
+    print_table(["Cohort", "One core, s", "Two cores, s", "Ratio", "Two separate processes"], rows)
 
 
 if __name__ == "__main__":

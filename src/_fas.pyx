@@ -75,7 +75,6 @@ cdef class Solver:
     cdef double* slope  # (scores, columns), at the dual point
     cdef double* pulls  # each feature's pull, as a length
     cdef double* ranked
-    cdef int* is_member
 
     def __cinit__(self, problem, operator, double memory, poll):
         cdef const int[::1] pattern = problem.pattern
@@ -108,7 +107,7 @@ cdef class Solver:
         reserve(&self.space, &self.slope, self.t * self.p)
         reserve(&self.space, &self.pulls, self.p)
         reserve(&self.space, &self.ranked, self.p)
-        reserve_zeros(&self.space, &self.is_member, self.p)
+        reserve_zeros(&self.space, &self.sub.is_member, self.p)
         reserve(&self.space, &self.sub.members, self.p)
         copy(self.slope, loss.target, self.t * self.p)
 
@@ -122,7 +121,7 @@ cdef class Solver:
             for k in range(self.t):
                 if coef[k, j] != 0 and self.loss.gain[j] != 0:
                     self.coef[k * self.p + j] = coef[k, j]
-                    self.is_member[j] = True
+                    self.sub.is_member[j] = True
         self._restrict()
         take(&self.sub, &self.sub.point, self.coef)
         self._update_slope()
@@ -175,7 +174,7 @@ cdef class Solver:
 
     cdef int _measure_pulls(self) except -1 nogil:
         if self.sub.penalties.lambda2 > 0:
-            return measure_pulls(&self.fusion, &self.sub, self.slope, self.is_member, self.pulls)
+            return measure_pulls(&self.fusion, &self.sub, self.slope, self.pulls)
         row_norms(Vectors(self.slope, self.t, self.p, self.p), self.pulls)
         return 0
 
@@ -185,7 +184,7 @@ cdef class Solver:
         cdef double excess, total = 0
         for j in range(self.p):
             excess = self.pulls[j] - self.sub.penalties.lambda1
-            if excess > 0 and not self.is_member[j]:
+            if excess > 0 and not self.sub.is_member[j]:
                 total += excess * excess / (self.loss.curvature[j] + self.sub.penalties.ridge)
         return min(total, self.loss.energy) / 2
 
@@ -193,7 +192,7 @@ cdef class Solver:
         """Extend the subproblem's certificate to the features outside, whose weights are zero."""
         cdef Py_ssize_t j
         for j in range(self.p):
-            if self.pulls[j] > self.sub.penalties.lambda1 and not self.is_member[j]:
+            if self.pulls[j] > self.sub.penalties.lambda1 and not self.sub.is_member[j]:
                 count_pull(&self.sub.certificate, self.sub.penalties, self.pulls[j], self.pulls[j])
         return gap(&self.sub.certificate, self.sub.penalties)
 
@@ -213,7 +212,7 @@ cdef class Solver:
         cdef double lambda1 = self.sub.penalties.lambda1, cut = (0.98 if fused else 0.9) * lambda1
         cdef Py_ssize_t i, j, room, candidates = 0, violators = 0, selected = 0
         for j in range(self.p):
-            if self.pulls[j] > cut and not self.is_member[j]:
+            if self.pulls[j] > cut and not self.sub.is_member[j]:
                 self.ranked[candidates] = self.pulls[j]
                 candidates += 1
                 violators += self.pulls[j] > lambda1
@@ -224,7 +223,7 @@ cdef class Solver:
             if self._is_selected(j):
                 selected += 1
             elif may_drop and not fused and self.pulls[j] < cut:
-                self.is_member[j] = False
+                self.sub.is_member[j] = False
 
         # At the least, as many as make their Gram matrix cost about one pass over X.
         room = 3 * selected if selected > 0.9 * self.sub.size else selected
@@ -232,7 +231,7 @@ cdef class Solver:
         if candidates > room and lambda1 > 0:
             cut = nextafter(_kth_largest(self.ranked, candidates, room - 1), 0)
         for j in range(self.p):
-            self.is_member[j] |= self.pulls[j] > cut
+            self.sub.is_member[j] |= self.pulls[j] > cut
         self._restrict()
         return SOME_LEFT_OUT if violators > room and lambda1 > 0 else ALL_ADMITTED
 
@@ -240,7 +239,7 @@ cdef class Solver:
         cdef Py_ssize_t j
         self.sub.size = 0
         for j in range(self.p):
-            if self.is_member[j]:
+            if self.sub.is_member[j]:
                 self.sub.members[self.sub.size] = j
                 self.sub.size += 1
         self.fusion_is_stale = True

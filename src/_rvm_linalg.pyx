@@ -6,6 +6,7 @@ from libc.stdlib cimport llabs
 import numpy as np
 
 from blas cimport apply_reflectors, reduce_panel, syrk
+from dense cimport mirror as mirror_rows
 from simd cimport unaliased, vectorised
 
 cdef extern from * nogil:
@@ -107,13 +108,10 @@ def sweep(
 
 def mirror(double[:, ::1] matrix):
     """Copy the lower triangle onto the upper."""
-    cdef Py_ssize_t i, j, start = 0, n = matrix.shape[0]
-    with nogil:
-        while start < n:
-            for j in range(min(start + TILE, n)):
-                for i in range(max(start, j + 1), min(start + TILE, n)):
-                    matrix[j, i] = matrix[i, j]
-            start += TILE
+    cdef Py_ssize_t n = matrix.shape[0]
+    if n:
+        with nogil:
+            mirror_rows(&matrix[0, 0], n, 0, n)
 
 
 def asymmetry(const double[:, ::1] matrix):

@@ -167,9 +167,7 @@ cdef inline void _relax_row(
         norms[j] = _norm(fusion.pulls + j * fusion.width, t)
 
 
-cdef inline int _relax(
-    Fusion* fusion, Subproblem* sub, const int* is_member, double* norms
-) except -1 nogil:
+cdef inline int _relax(Fusion* fusion, Subproblem* sub, double* norms) except -1 nogil:
     """Move the free multipliers to shorten the pulls outside, while that pays."""
     cdef const Sparse* rows_of = fusion.by_feature
     cdef Py_ssize_t j, entry, row, _, p = sub.loss.X.n_columns, t = sub.loss.n_scores
@@ -179,14 +177,14 @@ cdef inline int _relax(
     for _ in range(MAX_SWEEPS):
         excess = 0
         for j in range(p):
-            if norms[j] > lambda1 and not is_member[j]:
+            if norms[j] > lambda1 and not sub.is_member[j]:
                 excess += norms[j] - lambda1
         if excess == 0 or excess > 0.8 * before:
             break
         before = excess
         fusion.sweep += 1
         for j in range(p):
-            if norms[j] <= lambda1 or is_member[j]:
+            if norms[j] <= lambda1 or sub.is_member[j]:
                 continue
             for entry in range(rows_of.starts[j], rows_of.starts[j + 1]):
                 row = rows_of.columns[entry]
@@ -198,7 +196,7 @@ cdef inline int _relax(
 
 
 cdef inline int measure_pulls(
-    Fusion* fusion, Subproblem* sub, const double* slope, const int* is_member, double* norms
+    Fusion* fusion, Subproblem* sub, const double* slope, double* norms
 ) except -1 nogil:
     """The length of every feature's pull, with the free multipliers chosen to keep it short."""
     cdef Py_ssize_t j, k, p = sub.loss.X.n_columns, t = sub.loss.n_scores
@@ -209,4 +207,4 @@ cdef inline int measure_pulls(
         for k in range(t):
             pull[k] = slope[k * p + j] - sub.penalties.lambda2 * pull[k]
         norms[j] = _norm(pull, t)
-    return _relax(fusion, sub, is_member, norms)
+    return _relax(fusion, sub, norms)

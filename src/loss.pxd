@@ -3,6 +3,8 @@
 Scores with the same missing rows share a *pattern*: its row weights, and an orthonormal basis of
 the intercept and covariates, which are projected out. Each pattern has its own Gram matrix G.
 """
+from libc.string cimport memmove
+
 from blas cimport gemm
 from columns cimport Matrix, correlate, gather_columns
 from dense cimport Vectors, add_rows, add_scaled, clear, copy, dot, mirror, padded, some
@@ -11,7 +13,7 @@ from workspace cimport Workspace, reserve, reserve_zeros, spend
 
 cdef enum:
     PANEL = 64  # new Gram rows per dgemm
-    SPARE_COLUMNS = 512  # unused columns that the cache may hold before it is emptied
+    SPARE_COLUMNS = 32  # unwanted columns that the cache may hold
 
 # Read-only, so that threads can share it.
 cdef struct Loss:
@@ -35,7 +37,6 @@ cdef struct Cache:
     double* columns
     Py_ssize_t n_gram_rows, gram_stride
     double* grams  # (gram_stride, patterns, gram_stride)
-    double* old_grams
     double* scratch
 
 
@@ -71,17 +72,47 @@ cdef inline vectorised _standardise(
         values[i] = (values[i] - mean) * gain
 
 
+cdef inline void _evict(
+    const Loss* loss, Cache* cache, const int* is_wanted, int* kept
+) noexcept nogil:
+    """Close the gaps that unwanted columns leave, if they are many. `kept` is scratch."""
+    cdef Py_ssize_t i, j, row, count = 0, with_gram = 0, stride = cache.column_stride
+    cdef const double* source
+    cdef double* to
+    for i in range(cache.n_columns):
+        if is_wanted[cache.owners[i]]:
+            kept[count] = i
+            count += 1
+            with_gram += i < cache.n_gram_rows
+    if cache.n_columns - count <= SPARE_COLUMNS:
+        return
+    for i in range(cache.n_columns):
+        cache.slots[cache.owners[i]] = 0
+    for i in range(count):
+        cache.owners[i] = cache.owners[kept[i]]
+        cache.slots[cache.owners[i]] = i + 1
+        if kept[i] != i:
+            copy(cache.columns + i * stride, cache.columns + kept[i] * stride, stride)
+    for i in range(with_gram):
+        for row in range(loss.n_patterns):
+            source = cache.grams + (kept[i] * loss.n_patterns + row) * cache.gram_stride
+            to = cache.grams + (i * loss.n_patterns + row) * cache.gram_stride
+            for j in range(with_gram):
+                to[j] = source[kept[j]]
+    cache.n_columns, cache.n_gram_rows = count, with_gram
+
+
 cdef inline int cache_columns(
-    Workspace* space, const Loss* loss, Cache* cache, const int* wanted, Py_ssize_t count,
-    int* places,
+    Workspace* space, const Loss* loss, Cache* cache, const int* is_wanted, const int* wanted,
+    Py_ssize_t count, int* places,
 ) except -1 nogil:
-    """Bring the wanted columns into the cache, and list where they are."""
+    """Bring the `count` wanted columns into the cache, and list where they are."""
     cdef Py_ssize_t i, j, first, n = loss.X.n_rows, stride = padded(n)
-    if cache.slots == NULL or cache.n_columns > count + count // 2 + <int>SPARE_COLUMNS:
+    if cache.slots == NULL:
         reserve_zeros(space, &cache.slots, loss.X.n_columns)
         reserve(space, &cache.owners, loss.X.n_columns)
-        cache.n_columns = cache.n_gram_rows = 0
         cache.column_stride = stride
+    _evict(loss, cache, is_wanted, places)
     first = cache.n_columns
     for i in range(count):
         j = wanted[i]
@@ -101,12 +132,11 @@ cdef inline int cache_columns(
 
 
 cdef inline int _grow_grams(Workspace* space, const Loss* loss, Cache* cache) except -1 nogil:
-    cdef Py_ssize_t row, old = cache.gram_stride
-    cdef Py_ssize_t new = padded(cache.n_columns + cache.n_columns // 2)
-    cache.grams, cache.old_grams = cache.old_grams, cache.grams
-    reserve(space, &cache.grams, new * loss.n_patterns * new)
-    for row in range(cache.n_gram_rows * loss.n_patterns):
-        copy(cache.grams + row * new, cache.old_grams + row * old, cache.n_gram_rows)
+    cdef Py_ssize_t row, rows = cache.n_gram_rows * loss.n_patterns
+    cdef Py_ssize_t old = cache.gram_stride, new = padded(cache.n_columns + cache.n_columns // 8)
+    reserve(space, &cache.grams, new * loss.n_patterns * new, rows * old)
+    for row in range(rows - 1, 0, -1):
+        memmove(cache.grams + row * new, cache.grams + row * old, old * sizeof(double))
     cache.gram_stride = new
     return 0
 

@@ -18,6 +18,7 @@ cdef struct Subproblem:
     Cache cache
     Py_ssize_t size, stride, cells
     int* members  # columns of X
+    int* is_member  # per column of X
     int* places  # the members' rows in the cache or in the full Gram matrices
     bint dense  # if not, there are too many members for Gram matrices
     double* grams  # (patterns, size, stride)
@@ -80,7 +81,7 @@ cdef inline int restrict_loss(Subproblem* sub) except -1 nogil:
         for i in range(sub.size):
             sub.places[i] = sub.members[i]
         return _take_grams(sub, loss.grams, p * p, p)
-    cache_columns(sub.space, loss, cache, sub.members, sub.size, sub.places)
+    cache_columns(sub.space, loss, cache, sub.is_member, sub.members, sub.size, sub.places)
     if not sub.dense:
         return reserve(sub.space, &sub.predicted, loss.n_scores * cache.column_stride)
     cache_grams(sub.space, loss, cache)

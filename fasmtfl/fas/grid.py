@@ -29,11 +29,13 @@ class _Defaults:
     least_fused_points: int
     ridges: tuple[float, ...]  # relative to the Gram matrix's diagonal
     ridge_points: int  # few, as the error changes slowly under a ridge
+    least_ridge_points: int
 
 
-_USUAL = _Defaults((0.03, 0.1, 0.3, 1), 20, 10, (0.25, 1, 4, 16, 64), 10)
-# On voxels these branches select thousands of features, and take nearly all of the time.
-_WIDE = _Defaults((0.1, 0.3), 12, 1, (0.25, 2, 16), 5)
+_USUAL = _Defaults((0.03, 0.1, 0.3, 1), 20, 10, (0.25, 1, 4, 16, 64), 10, 1)
+# On voxels these branches select thousands of features, and take nearly all of the time. A ridge
+# branch is solved whole, so that only one fold at a time holds its copy of them.
+_WIDE = _Defaults((0.1, 0.3), 12, 1, (0.25, 2, 16), 5, 5)
 
 
 @dataclass(frozen=True)
@@ -115,14 +117,17 @@ class Grid:
         if self.lambda1s is not None:
             values = lambda1_values(self.lambda1s, self.eps, top)
             return values, len(values), len(values)
-        usual = defaults.fused_points if strength else _PLAIN_POINTS
-        usual = defaults.ridge_points if ridge else usual
+        required, usual = 1, _PLAIN_POINTS
+        if strength:
+            required, usual = defaults.least_fused_points, defaults.fused_points
+        elif ridge:
+            required, usual = defaults.least_ridge_points, defaults.ridge_points
         eps = _check_eps(self.eps)
         shares = np.geomspace(1, eps or DEFAULT_EPS, usual)
         if eps is None and not ridge:
             shares = np.geomspace(1, _DEEPEST, 2 * usual - 1)
         # The graph term shrinks too, so with it the path starts lower.
-        return top / (1 + strength) * shares, defaults.least_fused_points if strength else 1, usual
+        return top / (1 + strength) * shares, required, usual
 
 
 def _ridge_unit(problem: Problem) -> float:

@@ -1,7 +1,6 @@
 """Cross-validating a grid of penalties."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -52,14 +51,14 @@ class Search:
     def run(self, branches: list[Branch], n_jobs: int | None) -> Curve:
         """Validate every branch. Each starts cold, so the result does not depend on `n_jobs`."""
         folds = list(self._holdouts)
-        if all(branch.required == len(branch.penalties) for branch in branches):
-            tasks = [(branch, [fold]) for branch, fold in product(branches, folds)]
-            parts = iter(run_tasks(self._follow, tasks, n_jobs=n_jobs))
-            curves = [_side_by_side([next(parts) for _ in folds]) for _ in branches]
-        else:
-            # Stopping early needs the error of all folds, so they advance together.
-            tasks = [(branch, folds) for branch in branches]
-            curves = run_tasks(self._follow, tasks, n_jobs=n_jobs)
+        # Stopping early needs the error of all folds, so there they advance together.
+        teams = [
+            [folds] if branch.required < len(branch.penalties) else [[fold] for fold in folds]
+            for branch in branches
+        ]
+        tasks = [(b, team) for b, each in zip(branches, teams, strict=True) for team in each]
+        parts = iter(run_tasks(self._follow, tasks, n_jobs=n_jobs))
+        curves = [_side_by_side([next(parts) for _ in each]) for each in teams]
         return Curve(
             np.vstack([curve.penalties for curve in curves]),
             np.vstack([curve.errors for curve in curves]),
