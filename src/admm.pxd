@@ -37,6 +37,7 @@ cdef struct Admm:
     double* anchor  # the state when rho was last reviewed
     double* metric  # per cell of the state, the weight under which ADMM is a contraction
     # Per member
+    double* curvature  # what its rho is scaled by
     double* member_rho
     double* group_bounds
     double* l1_bounds
@@ -69,6 +70,7 @@ cdef inline int allocate(Admm* admm) except -1 nogil:
     reserve(sub.space, &admm.anchor, admm.length)
     reserve_zeros(sub.space, &admm.metric, admm.length)
     reserve_zeros(sub.space, &admm.member_rho, sub.stride)
+    reserve(sub.space, &admm.curvature, sub.size)
     reserve(sub.space, &admm.group_bounds, sub.stride)
     reserve(sub.space, &admm.l1_bounds, sub.stride)
     reserve(sub.space, &admm.scratch, sub.stride)

@@ -58,9 +58,10 @@ cdef inline void _sweep(
     cdef double* moves = scratch + 2 * t
     cdef const double* row
     cdef int moved[BATCH]
-    cdef double value, squares, before, factor = 0
+    cdef double value, squares, before, flattest, factor = 0
     for j in range(sub.size):
         squares = before = 0
+        flattest = 1e-13 * sub.loss.curvature[sub.members[j]]  # covariates may leave none
         for k in range(t):
             row = sub.grams + ((0 if shared else sub.loss.pattern[k] * sub.size) + j) * stride
             value = slope[k * stride + j] + row[j] * W[k * stride + j]
@@ -68,7 +69,7 @@ cdef inline void _sweep(
                 if i < waiting:
                     value -= moves[k * <int>BATCH + i] * row[moved[i]]
             pull[k] = value
-            curvature[k] = max(row[j], 0.0) + ridge
+            curvature[k] = max(row[j], flattest) + ridge
             squares += value * value
             before += abs(W[k * stride + j])
 

@@ -41,16 +41,22 @@ cdef inline void guess_rho(Admm* admm) noexcept nogil:
     strength = lambda2 * coupling / lambda_max
     admm.guess2 = _bounded(50 * pow(strength, 0.7) * sub.size / (fusion.forward.n_rows + 1))
 
+    # A column too small to pay its penalty moves with its neighbours, and needs their stiffness.
+    strength = sub.penalties.lambda1 + lambda2 * coupling
+    curvature = min(curvature, 100 * strength * strength / sub.loss.energy)
+    for j in range(0 if admm.is_factored else sub.size):
+        admm.curvature[j] = max(sub.loss.curvature[sub.members[j]], curvature)
+
 
 cdef inline void _spread_rho(Admm* admm) noexcept nogil:
     """Derive each constraint's rho and thresholds from rho1 and rho2."""
     cdef Subproblem* sub = admm.sub
     cdef Fusion* fusion = admm.fusion
-    cdef const double* curvature = sub.loss.curvature
+    cdef const double* curvature = admm.curvature
     cdef Py_ssize_t row, entry, j, k, width = fusion.width
     cdef double squares, value, lambda2 = sub.penalties.lambda2
     for j in range(sub.size):
-        admm.member_rho[j] = admm.rho1 * curvature[sub.members[j]]
+        admm.member_rho[j] = admm.rho1 * curvature[j]
         admm.group_bounds[j] = sub.penalties.lambda1 / admm.member_rho[j]
         admm.l1_bounds[j] = lambda2 * fusion.l1[j] / admm.member_rho[j]
         value = sqrt(admm.member_rho[j])
@@ -60,7 +66,7 @@ cdef inline void _spread_rho(Admm* admm) noexcept nogil:
         squares = 0
         for entry in range(fusion.forward.starts[row], fusion.forward.starts[row + 1]):
             value = fusion.forward.values[entry]
-            squares += value * value / curvature[sub.members[fusion.forward.columns[entry]]]
+            squares += value * value / curvature[fusion.forward.columns[entry]]
         admm.row_rho[row] = admm.rho2 / squares
         value = admm.row_rho[row] / lambda2
         for entry in range(fusion.forward.starts[row], fusion.forward.starts[row + 1]):

@@ -125,6 +125,7 @@ def test_a_feature_that_repeats_a_covariate_is_not_selected():
     X[:, 5] = X[:, 6] = 3 * X[:, 0]
     for model in FASMTFL(None, 0, covariates=[0, 6]), FASMTFLCV(lambda2s=[0], covariates=[0, 6]):
         assert not model.fit(X, Y).coef_[:, 5].any()
+    assert not FASMTFL(covariates=[0]).fit(X[:, [0, 5]], Y).coef_[:, 1].any()
 
 
 @pytest.mark.parametrize("model", [FASMTFL(max_iter=2), FASMTFLCV(max_iter=2)])

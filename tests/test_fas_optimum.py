@@ -104,6 +104,15 @@ def test_constant_columns_do_not_shape_the_graph(standardize):
     assert_allclose(model.coef_, np.pad(expected.coef_, [(0, 0), (0, 3)]), atol=1e-4)
 
 
+@pytest.mark.parametrize("penalty", PENALTIES[:2])
+def test_strong_fusion_across_very_different_units_converges(penalty):
+    X, Y = make_data(p=30)
+    X *= np.geomspace(0.1, 1e5, 30)
+    usual = FASMTFL(penalty=penalty, standardize=False).fit(X, Y)
+    strong = FASMTFL(usual.lambda1_, 10 * usual.lambda2_, penalty=penalty, standardize=False)
+    assert strong.set_params(max_iter=5000).fit(X, Y).converged_
+
+
 def test_graph_has_the_negative_correlations():
     X, Y = make_data()
     model = FASMTFL().fit(X, Y)

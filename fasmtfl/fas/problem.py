@@ -11,6 +11,8 @@ from fasmtfl.fas.columns import Columns
 from fasmtfl.fas.patterns import Patterns
 from fasmtfl.moments import column_moments, products, reciprocal
 
+_ROUNDING = 1e-11  # of a correlation
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -73,6 +75,9 @@ def build_problem(
     scores *= roots
     target = products(scores, columns.X)
     target *= columns.gain
+    if len(columns.covariates):
+        # What is left of a feature that the covariates explain is rounding error, not signal.
+        target[np.square(target) < _ROUNDING**2 * null_objective * columns.curvature] = 0
     lambda_max = math.sqrt(np.square(target).sum(axis=0).max())
     return Problem(
         columns, patterns, pattern, mean, spread, unit, explained[:, 1:, 0], target, energy,
