@@ -6,7 +6,7 @@ from libc.math cimport NAN, isfinite, sqrt
 from blas cimport syrk
 from columns cimport Matrix, correlate, view_matrix
 from dense cimport Vectors, clear, mirror
-from simd cimport unaliased, vectorised
+from simd cimport unaliased, vectorised, vectorised_double
 
 
 cdef inline double _spread(double mean, double variance) noexcept nogil:
@@ -114,6 +114,41 @@ def add_products(array, const double[:, ::1] vectors, double[:, ::1] out):
             Vectors(<double*>&vectors[0, 0], vectors.shape[0], X.n_rows, X.n_rows),
             Vectors(&out[0, 0], vectors.shape[0], X.n_columns, X.n_columns),
         )
+
+
+cdef vectorised_double _squared_error(
+    const floating* columns, Py_ssize_t n_columns, Py_ssize_t n_rows, const double* coef,
+    double intercept, const double* scores, const double* weights, unaliased residuals,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double total = 0
+    for i in range(n_rows):
+        residuals[i] = intercept - scores[i]
+    for j in range(n_columns):
+        if coef[j] != 0:
+            for i in range(n_rows):
+                residuals[i] += coef[j] * columns[j * n_rows + i]
+    for i in range(n_rows):
+        total += weights[i] * residuals[i] * residuals[i]
+    return total
+
+
+def add_squared_errors(
+    const floating[:, ::1] columns, const double[:, :, ::1] coefs, const double[:, :] intercepts,
+    const double[:, ::1] scores, const double[:, ::1] weights, double[::1] scratch, double[::1] out,
+):
+    """out += (weights * (coefs @ columns + intercepts[..., None] - scores) ** 2).sum((1, 2))
+
+    In NumPy this would take the GIL a dozen times, and fold threads would queue for it.
+    """
+    cdef Py_ssize_t point, k
+    with nogil:
+        for point in range(coefs.shape[0]):
+            for k in range(coefs.shape[1]):
+                out[point] += _squared_error(
+                    &columns[0, 0], columns.shape[0], columns.shape[1], &coefs[point, k, 0],
+                    intercepts[point, k], &scores[k, 0], &weights[k, 0], &scratch[0],
+                )
 
 
 cdef vectorised _mean_of_rows(

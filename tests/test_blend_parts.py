@@ -7,7 +7,7 @@ from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.preprocessing import QuantileTransformer, scale
+from sklearn.preprocessing import scale
 
 from fasmtfl import FASMTFL, FASMTFLCV, BlendCV, JointRVM, KernelRidgeCV
 from fasmtfl.metrics import nmse
@@ -29,7 +29,7 @@ def curved(n, p=8, seed=0):
     return X, signal[:, None] * [1, 2] + rng.normal(size=(n, 2)) / 2
 
 
-def test_ranks_of_distinct_values_are_those_of_scikit_learn():
+def test_ranks_of_distinct_values_interpolate_between_quantiles():
     rng = np.random.default_rng(0)
     X, new, columns = (
         rng.lognormal(size=(70, 4)),
@@ -37,8 +37,10 @@ def test_ranks_of_distinct_values_are_those_of_scikit_learn():
         np.array([0, 2, 3]),
     )
     ranks = to_ranks(new, columns, find_quantiles(X, columns))
-    expected = QuantileTransformer(n_quantiles=33).fit(X).transform(new) - 0.5
-    assert_allclose(ranks[:, columns], expected[:, columns], atol=1e-6)
+    levels = np.linspace(0, 1, 33)
+    for j in columns:
+        expected = np.interp(new[:, j], np.quantile(X[:, j], levels), levels) - 0.5
+        assert_allclose(ranks[:, j], expected, atol=1e-6)
     assert_array_equal(ranks[:, 1], new[:, 1])
 
 

@@ -51,7 +51,7 @@ def test_spatial_graph_equals_scikit_learns():
 
 @pytest.mark.parametrize(
     "form",
-    [sparse.csc_matrix, sparse.coo_array, sparse.lil_array, sparse.triu, sparse.tril, np.asarray],
+    [sparse.csc_matrix, sparse.coo_array, sparse.lil_array, np.triu, np.tril, np.asarray],
 )
 def test_a_users_graph_in_any_form(form):
     X, Y = make_data()

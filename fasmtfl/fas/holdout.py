@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fasmtfl._columns import add_squared_errors
 from fasmtfl.base import Floats
 from fasmtfl.fas.design import Design
 from fasmtfl.fas.problem import Problem
@@ -24,7 +25,8 @@ class Holdout:
         self._scale = reciprocal(score_spread**2 * weights.sum())
         self._scatters = None
         if not design.test_scatters:
-            self._weights, self._scores = weights, scores
+            self._weights = np.multiply(weights, self._scale[:, None], order="C")
+            self._scores = np.ascontiguousarray(scores)
             self._columns = design.X[rows].T.copy(order="C")
             return
 
@@ -42,14 +44,14 @@ class Holdout:
 
     def errors(self, solutions: Solutions) -> Floats:
         """The error of each solution."""
+        if self._scatters is None:
+            errors, scratch = np.zeros(len(solutions.coefs)), np.empty(self._scores.shape[1])
+            fit = solutions.coefs, solutions.intercepts
+            add_squared_errors(self._columns, *fit, self._scores, self._weights, scratch, errors)
+            return errors
+
         used = np.flatnonzero(solutions.coefs.any(axis=(0, 1)))
         coefs = solutions.coefs[..., used]
-        if self._scatters is None:
-            flat = coefs.reshape(solutions.intercepts.size, len(used)) @ self._columns[used]
-            residuals = flat.reshape(*coefs.shape[:2], -1)
-            residuals += solutions.intercepts[..., None] - self._scores
-            return np.vecdot(residuals * self._weights, residuals) @ self._scale
-
         bias = np.vecdot(coefs, self._means[:, used]) + solutions.intercepts - self._score_means
         squares = self._energies - 2 * np.vecdot(coefs, self._targets[:, used])
         for pattern, scatter in enumerate(self._scatters):

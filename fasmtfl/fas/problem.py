@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +31,17 @@ class Problem:
     null_objective: float  # half the squared norm of the centred scores: the unit of `tol`
     lambda_max: float  # the least lambda1 that selects nothing, when there is no graph term
 
+    @cached_property
+    def _units(self) -> Floats:
+        return self.score_unit[:, None] * self.columns.gain
+
+    @cached_property
+    def _means(self) -> Floats:
+        return self.patterns.means[self.pattern]
+
     def coefficients(self, weights: Floats) -> tuple[Floats, Floats]:
         """Coefficients and intercepts in original units, from (points, scores, columns) weights."""
-        coefs = weights * (self.score_unit[:, None] * self.columns.gain)
+        coefs = weights * self._units
         patterns, pattern = self.patterns, self.pattern
         if len(self.columns.covariates):
             by_features = np.einsum("kqj,ikj->ikq", patterns.loadings[pattern], coefs)
@@ -40,11 +49,11 @@ class Problem:
             coefs[..., self.columns.covariates] = np.einsum(
                 "kcq,ikq->ikc", patterns.to_covariates[pattern], left
             )
-        return coefs, self.score_mean - np.vecdot(coefs, patterns.means[pattern])
+        return coefs, self.score_mean - np.vecdot(coefs, self._means)
 
     def weights(self, coef: Floats) -> Floats:
         """The solver's weights for (scores, columns) coefficients."""
-        return coef * reciprocal(self.score_unit[:, None] * self.columns.gain)
+        return coef * reciprocal(self._units)
 
     def standardized(self, coefs: Floats) -> Floats:
         """Coefficients in standard deviations of the score per standard deviation of the column."""
