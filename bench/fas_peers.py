@@ -159,15 +159,15 @@ def cores():
         for name in TABLE_COHORTS:
             X, Y, groups = table_cohort(name)
             job = partial(evaluate, X, Y, groups=groups)
-            one, two = (best_time(partial(job, n_jobs=n), budget=8)[0] for n in (1, 2))
-            both, _ = best_time(partial(processes, [delayed(job)()] * 2), budget=8)
+            one, two = (best_time(partial(job, n_jobs=n), budget=5)[0] for n in (1, 2))
+            both, _ = best_time(partial(processes, [delayed(job)()] * 2), budget=5)
             rows.append([name, one, two, one / two, 2 * one / both])
     print("evaluate with its default models, against itself on one core", end="\n\n")
     print_table(["Cohort", "One core, s", "Two cores, s", "Ratio", "Two separate processes"], rows)
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", module="cvxpy|skglm")
+    warnings.filterwarnings("ignore", module="cvxpy|skglm|bench.peers")
     parts = {part.__name__: part for part in (fas, mtfl, cv, maps, cores)}
     with threadpool_limits(1):
         peers.skglm_lasso(*cohort("simulated")[2:], 100, 1e-4, 0)  # compiles it

@@ -273,3 +273,16 @@ def test_damaged_tables_give_a_result_or_a_value_error(tmp_path_factory, edits):
     else:
         assert cohort.X.index.equals(cohort.Y.index)
         assert not np.isinf(cohort.X.to_numpy()).any()
+
+
+def test_text_far_down_a_long_table_is_found_and_the_rest_read_as_usual(tmp_path):
+    """pandas parses so wide a table in several chunks."""
+    header = "id;y;" + ";".join(f"m{j}" for j in range(2000))
+    rows = [f"s{i};{i % 7};" + ";".join([f"{i},5"] * 2000) for i in range(700)]
+    rows[-1] = rows[-1].replace("699,5", "89+", 1)
+    path = tmp_path / "long.csv"
+    path.write_text("\n".join([header, *rows]))
+    with pytest.raises(ValueError, match=r"89\+"):
+        load_cohort(path, targets="y")
+    values = load_cohort(path, targets="y", missing="m0=89+").X["m0"]
+    assert values[["s1", "s698"]].tolist() == [1.5, 698.5]

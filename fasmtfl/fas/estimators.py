@@ -264,18 +264,22 @@ class FASMTFLCV(_LinearModel):
     def fit_each(
         self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
     ) -> Iterator[Self]:
-        """Yield a fitted clone for each y. Folds, Gram matrices and graphs are made once."""
-        return (model for model, _ in self._tune_each(X, ys, groups))
+        """Yield a fitted clone for each y. Folds, Gram matrices and graphs are made once.
+
+        Meant for permutations, so every default branch ends as soon as its error has turned, and
+        `cv_results_` may have fewer points than after `fit`.
+        """
+        return (model for model, _ in self._tune_each(X, ys, groups, survey=False))
 
     def fit_each_with_folds(
         self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
     ) -> Iterator[tuple[Self, FoldFits]]:
-        """`fit_each`, with the folds' predictions and importances at each model's penalties."""
-        for model, search in self._tune_each(X, ys, groups):
+        """For each y, what `fit` gives, and the folds' models at the chosen penalties."""
+        for model, search in self._tune_each(X, ys, groups, survey=True):
             yield model, model._fold_fits(search)
 
     def _tune_each(
-        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None
+        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None, survey: bool
     ) -> Iterator[tuple[Self, Search]]:
         design = None
         for y in ys:
@@ -283,15 +287,15 @@ class FASMTFLCV(_LinearModel):
             data = model._check_training(X, y, groups=groups, check_finite=False)
             with single_threaded_blas:
                 design = design or self._design(data, groups)
-                search = model._tune(design, data.Y)
+                search = model._tune(design, data.Y, survey)
             yield model, search
 
     def _fold_fits(self, search: Search) -> FoldFits:
         with single_threaded_blas:
             return search.fold_fits(np.array([self.lambda1_, self.lambda2_, self.ridge_]))
 
-    def _grid(self) -> Grid:
-        return Grid(self.lambda1s, self.lambda2s, self.ridges, self.eps)
+    def _grid(self, survey: bool = True) -> Grid:
+        return Grid(self.lambda1s, self.lambda2s, self.ridges, self.eps, survey)
 
     def _design(self, data: Training, groups: ArrayLike | None) -> Design:
         return Design(
@@ -303,10 +307,10 @@ class FASMTFLCV(_LinearModel):
             n_jobs=self.n_jobs,
         )
 
-    def _tune(self, design: Design, Y: Floats) -> Search:
+    def _tune(self, design: Design, Y: Floats, survey: bool = True) -> Search:
         tuning = Stopping(self.tol, self.max_iter)
         search, operator = Search(design, Y, tuning), design.operator()
-        curve = search.run(self._grid().branches(search.whole, operator), self.n_jobs)
+        curve = search.run(self._grid(survey).branches(search.whole, operator), self.n_jobs)
         lambda1, lambda2, ridge = curve.penalties.T.copy()
         errors = curve.errors.mean(axis=1)
         self.cv_results_ = {

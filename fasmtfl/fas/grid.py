@@ -84,6 +84,7 @@ class Grid:
     lambda2s: Any
     ridges: Any
     eps: float | None
+    survey: bool = True  # solve the least fused points even after the error has turned
 
     @property
     def needs_graph(self) -> bool:
@@ -119,7 +120,8 @@ class Grid:
             return values, len(values), len(values)
         required, usual = 1, _PLAIN_POINTS
         if strength:
-            required, usual = defaults.least_fused_points, defaults.fused_points
+            required = defaults.least_fused_points if self.survey else 1
+            usual = defaults.fused_points
         elif ridge:
             required, usual = defaults.least_ridge_points, defaults.ridge_points
         eps = _check_eps(self.eps)

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -146,8 +147,7 @@ def _parse(
             or key in VISIT_COLUMNS
             or SUBJECT_COLUMN.fullmatch(key)
         ]
-        stream.seek(0)
-        cells = pd.read_csv(
+        cells = _read_cells(
             stream,
             sep=layout.separator,
             decimal=layout.decimal,
@@ -160,7 +160,6 @@ def _parse(
             keep_default_na=False,
             skipinitialspace=layout.padded,
             skip_blank_lines=False,
-            low_memory=False,
         )
         cells.index = cells.index + layout.header_row + 1
         last = max(position for position, key in enumerate(keys) if key)
@@ -168,6 +167,18 @@ def _parse(
             stream.seek(0)
             _require_even_rows(stream, layout)
     return layout, cells
+
+
+def _read_cells(stream: IO[str], **options: Any) -> pd.DataFrame:
+    """Parsing in chunks is twice as quick, but types a column chunk by chunk."""
+    stream.seek(0)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        cells = pd.read_csv(stream, **options)
+    untyped = (cells[position] for position, kind in cells.dtypes.items() if kind.kind == "O")
+    if not any(pd.api.types.infer_dtype(column).startswith("mixed") for column in untyped):
+        return cells
+    stream.seek(0)
+    return pd.read_csv(stream, low_memory=False, **options)
 
 
 def _head(stream: IO[str]) -> Iterator[str]:
