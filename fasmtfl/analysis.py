@@ -172,7 +172,9 @@ def analyze(
     options |= {"cv": inner_cv, "random_state": settings.seed}
     unfitted = [StudyModel(asked[label], level=None, **options) for label in with_features]
     fit = partial(StudyModel.fit_study, study=study)
-    fitted = run_tasks(fit, unfitted, n_jobs=n_jobs, progress="Fitting on all subjects")
+    fitted = run_tasks(
+        fit, unfitted, n_jobs=n_jobs, progress="Fitting on all subjects", task_bytes=study.fit_bytes
+    )
     fits = dict(zip(with_features, fitted, strict=True))
     stability = None
     if n_subsamples and fitted and _can_halve(study):

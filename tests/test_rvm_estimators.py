@@ -132,7 +132,7 @@ def test_bad_settings_are_named(model, message):
 
 @pytest.mark.parametrize("model", MODELS[1::2], ids=repr)
 def test_an_oversized_kernel_is_refused_before_it_is_made(model, monkeypatch):
-    monkeypatch.setattr(memory, "physical_memory", lambda: 2**30)
+    monkeypatch.setattr(memory, "available_memory", lambda: 2**30)
     X, Y = cohort(20_000, 6)
     tracemalloc.start()
     with pytest.raises(MemoryError, match="20,000 rows"):

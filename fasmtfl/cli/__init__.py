@@ -39,4 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror and error.filename:
         return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        from fasmtfl.core.memory import MemoryRefusal, refusal
+
+        if not isinstance(error, MemoryRefusal):
+            cause = str(error).rstrip(".") or "An allocation failed"
+            return str(refusal(f"Out of memory. {cause}. Use fewer rows, features or scores."))
     return str(error) or type(error).__name__

@@ -1,23 +1,39 @@
-"""Refusing work that cannot be held."""
+"""The memory that a piece of work may use, and refusing work that cannot be held."""
 
-import os
-from functools import cache
+import math
+from contextvars import ContextVar
 
-import numpy as np
+from fasmtfl.core.limits import tightest_limit
+
+_TRIVIAL = 2**22  # bytes, which are not worth asking the system about
+
+# Bytes. `run_tasks` sets it for each of the tasks that run at once.
+task_share: ContextVar[float] = ContextVar("task_share", default=math.inf)
 
 
-@cache
-def physical_memory() -> float:
-    """The machine's memory in bytes, or infinity where the system does not say."""
-    if not hasattr(os, "sysconf"):
-        return np.inf
-    return float(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+class MemoryRefusal(MemoryError):
+    """A `MemoryError` whose message names the limit."""
+
+
+def available_memory() -> float:
+    """The bytes that the caller may still take: what the job has left, up to this task's share."""
+    return min(tightest_limit().free, task_share.get())
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
     """Refuse a job that cannot fit in memory, before anything is allocated for it."""
-    if n_bytes > physical_memory():
-        raise MemoryError(
-            f"{job} needs {n_bytes / 2**30:,.0f} GiB, and this machine has "
-            f"{physical_memory() / 2**30:,.0f} GiB. {remedy}"
-        )
+    if n_bytes > _TRIVIAL and n_bytes > available_memory():
+        raise refusal(f"{job} needs {_size(n_bytes)}. {remedy}")
+
+
+def refusal(cause: str) -> MemoryRefusal:
+    """The error for a `cause`, in whole sentences, followed by the limit that it met."""
+    limit = tightest_limit()
+    return MemoryRefusal(
+        f"{cause} Or {limit.advice}: {limit.name} is {_size(limit.size)}, "
+        f"of which {_size(limit.free)} is free."
+    )
+
+
+def _size(n_bytes: float) -> str:
+    return f"{n_bytes / 2**20:,.0f} MiB" if n_bytes < 2**30 else f"{n_bytes / 2**30:,.1f} GiB"

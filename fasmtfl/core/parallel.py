@@ -1,5 +1,6 @@
-"""Running independent tasks: joblib, BLAS threads, progress and Ctrl-C."""
+"""Running independent tasks: joblib, BLAS threads, shares of memory, progress and Ctrl-C."""
 
+import math
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextvars import ContextVar
@@ -8,13 +9,22 @@ from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
 from joblib import effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import (
+    LokyBackend,
+    MultiprocessingBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from fasmtfl.core.memory import available_memory, task_share
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_ON_THIS_MACHINE = (ThreadingBackend, LokyBackend, MultiprocessingBackend)
 
 
 @cache
@@ -86,11 +96,16 @@ single_threaded_blas = _SingleThreadedBlas()
 
 
 class _Batch:
-    """The tasks of one `run_tasks` call. Threads share it; other processes get an inert copy."""
+    """Tasks that are started together. Threads share it; other processes get an inert copy."""
 
-    def __init__(self, parent: "_Batch | None") -> None:
-        self.parent = parent
+    def __init__(self, parent: "_Batch | None", share: float, may_postpone: bool) -> None:
+        self.parent, self.share, self.may_postpone = parent, share, may_postpone
         self.abandoned = False
+        self.short_of_memory = False
+
+
+class _Postponed:
+    """Stands for the result of a task that has to wait until fewer run at once."""
 
 
 _current_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
@@ -105,14 +120,22 @@ def checkpoint() -> None:
         batch = batch.parent
 
 
-def _run_task(function: Callable[[Item], Result], item: Item, batch: _Batch) -> Result:
-    token = _current_batch.set(batch)
+def _run_task(function: Callable[[Item], Result], item: Item, batch: _Batch) -> Result | _Postponed:
+    if batch.short_of_memory:
+        return _Postponed()
+    batch_token, share_token = _current_batch.set(batch), task_share.set(batch.share)
     try:
         with single_threaded_blas:
             checkpoint()
             return function(item)
+    except MemoryError:
+        if not batch.may_postpone:
+            raise
+        batch.short_of_memory = True
+        return _Postponed()
     finally:
-        _current_batch.reset(token)
+        _current_batch.reset(batch_token)
+        task_share.reset(share_token)
 
 
 def run_tasks(
@@ -121,21 +144,51 @@ def run_tasks(
     *,
     n_jobs: int | None = None,
     progress: str | None = None,
+    task_bytes: float = 0,
 ) -> list[Result]:
     """`[function(item) for item in items]` on threads, or on the active joblib backend.
 
+    Tasks that run at once share the caller's memory equally, and no more start than leaves each
+    about `task_bytes`. If one runs out even so, it and the rest run again with half as many at
+    once, so a task must be safe to repeat.
+
     `progress` labels a bar, which is drawn only on a terminal and only for the outermost call.
     """
-    batch = _Batch(_current_batch.get())
-    nested = batch.parent is not None
+    nested = _current_batch.get() is not None
     if len(items) < 2 or (nested and n_jobs is None) or effective_n_jobs(n_jobs) == 1:
+        return _run_batch(function, items, 1, progress)
+    at_once = effective_n_jobs(n_jobs)
+    if _is_local():
+        at_once = int(min(at_once, len(items), available_memory() / max(task_bytes, 1)))
+    results = _run_batch(function, items, at_once, progress)
+    while waiting := [k for k, result in enumerate(results) if isinstance(result, _Postponed)]:
+        at_once = min(at_once // 2, len(waiting))
+        again = _run_batch(function, [items[k] for k in waiting], at_once, progress)
+        for k, result in zip(waiting, again, strict=True):
+            results[k] = result
+    return results
+
+
+def _is_local() -> bool:
+    """Whether tasks use this machine's memory. A cluster's workers have limits of their own."""
+    return isinstance(get_active_backend(prefer="threads")[0], _ON_THIS_MACHINE)
+
+
+def _run_batch(
+    function: Callable[[Item], Result], items: Sequence[Item], at_once: int, progress: str | None
+) -> list[Any]:
+    parent = _current_batch.get()
+    if at_once <= 1:
+        batch = _Batch(parent, task_share.get(), may_postpone=False)
         results = (_run_task(function, item, batch) for item in items)
     else:
+        local = _is_local()
+        batch = _Batch(parent, available_memory() / at_once if local else math.inf, local)
         streams = get_active_backend(prefer="threads")[0].supports_return_generator
-        parallel = Parallel(n_jobs, prefer="threads", return_as="generator" if streams else "list")
+        parallel = Parallel(at_once, prefer="threads", return_as="generator" if streams else "list")
         results = parallel(delayed(_run_task)(function, item, batch) for item in items)
     try:
-        if progress is None or nested:
+        if progress is None or parent is not None:
             return list(results)
         return list(tqdm(results, desc=progress, total=len(items), disable=None, leave=False))
     except KeyboardInterrupt as interrupt:

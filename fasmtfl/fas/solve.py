@@ -10,7 +10,7 @@ from fasmtfl import _fas
 from fasmtfl.core.arrays import Floats, Indices
 from fasmtfl.core.checks import check_count, check_number
 from fasmtfl.core.forms import LinearForm
-from fasmtfl.core.memory import physical_memory, require_memory
+from fasmtfl.core.memory import available_memory, refusal, require_memory
 from fasmtfl.core.parallel import checkpoint
 from fasmtfl.fas.operator import Operator
 from fasmtfl.fas.problem import Problem
@@ -63,7 +63,7 @@ class Solver:
             basis=problem.patterns.basis,
             grams=problem.patterns.grams,
             operator=operator,
-            memory=physical_memory(),
+            memory=available_memory(),
             poll=checkpoint,
         )
         if start is not None:
@@ -76,9 +76,11 @@ class Solver:
         weights = np.empty((count, *problem.correlations.shape))
         gaps, n_iters = np.empty(count), np.empty(count, dtype=np.intp)
         unit = problem.null_objective or 1
-        self._compiled.solve(
-            penalties, stopping.tol * unit, min(stopping.max_iter, 2**62), weights, gaps, n_iters
-        )
+        tol, max_iter = stopping.tol * unit, min(stopping.max_iter, 2**62)
+        try:
+            self._compiled.solve(penalties, tol, max_iter, weights, gaps, n_iters)
+        except MemoryError as error:
+            raise refusal(str(error)) from None
         return Solutions(problem.forms(weights), gaps / unit, n_iters)
 
 

@@ -12,7 +12,7 @@ from fasmtfl.core.checks import check_choice, check_number
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.folds import Fold
 from fasmtfl.core.forms import LinearForm
-from fasmtfl.core.memory import physical_memory
+from fasmtfl.core.memory import available_memory
 from fasmtfl.core.moments import Moments, column_moments, contiguous, moments_and_offset
 from fasmtfl.core.parallel import checkpoint
 from fasmtfl.core.patterns import find_patterns
@@ -25,7 +25,7 @@ from fasmtfl.fas.training_set import Patterns, TrainingSet, is_wide
 from fasmtfl.graph import SparseRows
 
 MAX_SIZE = 2**31 - 64  # BLAS counts rows and columns in 32 bits
-_GRAM_SHARE = 1 / 6  # of the machine's memory
+_GRAM_SHARE = 1 / 6  # of the available memory
 _FAR_FROM_ZERO = 1e4  # standard deviations; beyond it, products with uncentred X lose digits
 _TALL = 4  # test rows per column, from which their scatter is cheaper than they are
 _MOST_REPEATED_CELLS = 10**8
@@ -122,7 +122,7 @@ class TrainingSets:
 
     def _grams_fit(self, n_patterns: int) -> bool:
         n_bytes = 8 * self.X.shape[1] ** 2 * (n_patterns + 4) * (len(self.folds) + 1)
-        return not is_wide(self.X) and n_bytes < _GRAM_SHARE * physical_memory()
+        return not is_wide(self.X) and n_bytes < _GRAM_SHARE * available_memory()
 
     def _fold_rows(self, fold: int) -> tuple[Floats, Moments]:
         checkpoint()

@@ -17,6 +17,9 @@ from fasmtfl.core.folds import Fold, components, group_codes, make_folds
 from fasmtfl.core.training import Training, check_training, score_names
 from fasmtfl.study.copies import find_copies
 
+# What a blend holds at its peak: rows, ranks and kernels, and predictions at every penalty.
+_COPIES_OF_X, _COPIES_OF_Y = 5, 150
+
 
 @dataclass(frozen=True)
 class Study(Training):
@@ -42,6 +45,11 @@ class Study(Training):
     def covariate_names(self) -> list[str]:
         """The labels of the covariates' columns."""
         return [str(name) for name in self.features[self.covariates]]
+
+    @property
+    def fit_bytes(self) -> int:
+        """About the most memory that the fit of a named model takes."""
+        return 8 * (_COPIES_OF_X * self.X.size + _COPIES_OF_Y * self.Y.size)
 
     def complete_rows(self) -> Indices:
         """The rows that lack no covariate."""

@@ -151,7 +151,10 @@ def _fit_all(
     tasks = [(job, fold) for job in _jobs(models) for fold in folds]
     fit = partial(_fit_fold, study, score_spread(study.Y))
     outcomes: dict[str, list[_Outcome]] = {label: [] for label in models}
-    for fitted in run_tasks(fit, tasks, n_jobs=n_jobs, progress="Cross-validation"):
+    results = run_tasks(
+        fit, tasks, n_jobs=n_jobs, progress="Cross-validation", task_bytes=study.fit_bytes
+    )
+    for fitted in results:
         for label, outcome in fitted.items():
             outcomes[label].append(outcome)
     return outcomes

@@ -137,7 +137,13 @@ class PermutationPlan:
         """The test's result, with the model under this label."""
         study, numbers = self.study, range(self.n_permutations + 1)
         batches = [numbers[start : start + _BATCH] for start in numbers[::_BATCH]]
-        results = run_tasks(self._run_batch, batches, n_jobs=n_jobs, progress="Permutations")
+        results = run_tasks(
+            self._run_batch,
+            batches,
+            n_jobs=n_jobs,
+            progress="Permutations",
+            task_bytes=study.fit_bytes,
+        )
         r, t = np.concatenate(results, axis=1)
         table = _p_values(study, r, t)
         protocol = {

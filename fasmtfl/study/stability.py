@@ -131,9 +131,10 @@ def select_stable(
         study, partial(FASMTFL, graph=settings.graph, **given), steps, settings.seed
     )
     fit = partial(selector.fit_half, selector.fusion_ratio() if model == "fas" else 0)
-    penalty = _find_penalty(fit, target, n_jobs)
+    half_bytes = study.fit_bytes / 2
+    penalty = _find_penalty(partial(run_tasks, fit, n_jobs=n_jobs, task_bytes=half_bytes), target)
     tasks = [(number, penalty) for number in range(n_subsamples)]
-    halves = run_tasks(fit, tasks, n_jobs=n_jobs, progress="Subsamples")
+    halves = run_tasks(fit, tasks, n_jobs=n_jobs, progress="Subsamples", task_bytes=half_bytes)
     table = _table(study, halves, threshold)
     mean_selected = float(table.frequency.sum())
     protocol = {
@@ -211,7 +212,7 @@ class _Selector:
 
 
 def _find_penalty(
-    fit: Callable[[tuple[int, float]], _Half], target: int, n_jobs: int | None
+    fit_halves: Callable[[list[tuple[int, float]]], list[_Half]], target: int
 ) -> float:
     """The penalty per row at which a few pilot halves select about `target` features.
 
@@ -219,7 +220,7 @@ def _find_penalty(
     """
 
     def pilots(penalty: float) -> list[_Half]:
-        return run_tasks(fit, [(number, penalty) for number in range(_PILOTS)], n_jobs=n_jobs)
+        return fit_halves([(number, penalty) for number in range(_PILOTS)])
 
     sparse, dense = max(half.largest_penalty for half in pilots(_SELECTS_NOTHING)), 0.0
     for _ in range(_SEARCH_STEPS):
