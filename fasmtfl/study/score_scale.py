@@ -39,7 +39,8 @@ class ScoreScale(Stored, kind="score_scale"):
     @classmethod
     def fit(cls, y: Floats, predicted: Floats, units: Indices) -> Self:
         """From the observed scores and their out-of-fold predictions."""
-        knots, n_people = _knots(y, units), len(np.unique(units))
+        n_people = int(np.count_nonzero(np.bincount(units)))
+        knots = _knots(y, units, n_people)
         if knots[0] >= knots[-1]:
             return cls(knots[:1], np.zeros(1), knots[:1].repeat(2), np.zeros(1), np.zeros(2), 0.0)
         # A score at either end of the scale is beyond that knot.
@@ -90,13 +91,13 @@ def _inputs(predicted: Floats, knots: Floats, marginal: Floats) -> Floats:
     return np.column_stack([straight, np.interp(predicted, knots, marginal)])
 
 
-def _knots(y: Floats, units: Indices) -> Floats:
+def _knots(y: Floats, units: Indices, n_people: int) -> Floats:
     """Rising values that are nobody's own score, from one end of the scale to the other."""
-    low, high = _end(y, units), -_end(-y, units)
     values = np.unique(y)
     if len(values) == 1:
         return values
-    n_bins = int(np.clip(len(np.unique(units)) // _PEOPLE_PER_BIN, 2, _MOST_BINS))
+    low, high = _end(y, values, units), -_end(-y, -values[::-1], units)
+    n_bins = min(max(n_people // _PEOPLE_PER_BIN, 2), _MOST_BINS)
     shares = np.r_[_TAIL, np.arange(1, n_bins), n_bins - _TAIL] / n_bins
     quantiles = np.quantile(y, shares, method="lower")
     places = np.unique(np.minimum(np.searchsorted(values, quantiles), len(values) - 2))
@@ -105,10 +106,9 @@ def _knots(y: Floats, units: Indices) -> Floats:
     return np.r_[low, cuts[(cuts > low) & (cuts < high)], high]
 
 
-def _end(y: Floats, units: Indices) -> float:
-    """The least score if several people have it, or else a round number just above it."""
-    values = np.unique(y)
-    if len(values) < 2 or len(np.unique(units[y == values[0]])) >= _SHARED:
+def _end(y: Floats, values: Floats, units: Indices) -> float:
+    """The least of the distinct `values` if several people have it, or a round number above it."""
+    if len(np.unique(units[y == values[0]])) >= _SHARED:
         return float(values[0])
     step = (values[: _SHARED + 1][-1] - values[0]) / (2 * _SHARED)
     return float(round_to(values[0], step, lambda steps: np.floor(steps) + 1))
