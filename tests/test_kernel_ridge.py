@@ -8,8 +8,9 @@ from sklearn.preprocessing import scale
 
 from fasmtfl import KernelRidgeCV
 from fasmtfl.core.scores import AdjustedScores
+from fasmtfl.kernel import kernels
 from fasmtfl.kernel.kernels import FactoredKernel, FullKernel
-from fasmtfl.kernel.ridge_path import held_out_noise, penalty_grid
+from fasmtfl.kernel.ridge_path import fit_ridge, held_out_noise, penalty_grid, validate_ridge
 
 
 def cohort(n, p, missing=0.0, seed=0):
@@ -65,6 +66,29 @@ def test_missing_scores_and_covariates_match_the_bordered_system(kernel, p):
                 assert_allclose(out_of_fold[:, k], held_out, atol=1e-5)
         ratios = errors / model.cv_results_["mean_error"][k, :30]
         assert_allclose(ratios, ratios[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("memory", [0, np.inf])
+@pytest.mark.parametrize("penalties", [[3.0], np.geomspace(100, 0.1, 50)], ids=["one", "many"])
+@pytest.mark.parametrize("factored", [False, True])
+def test_any_gaps_and_folds_match_the_bordered_system(factored, penalties, memory, monkeypatch):
+    monkeypatch.setattr(kernels, "available_memory", lambda: memory)
+    rng, rows = np.random.default_rng(0), np.arange(70)
+    features, design = rng.normal(size=(70, 6)), np.c_[np.ones(70), rng.normal(size=70)]
+    Y = features @ rng.normal(size=(6, 5)) + rng.normal(size=(70, 5))
+    Y[rng.random(Y.shape) < [0, 0.1, 0.1, 0.3, 0.7]] = np.nan
+    K, scores, penalties = features @ features.T, AdjustedScores(Y, design), np.array(penalties)
+    kernel = FactoredKernel(features) if factored else FullKernel(K)
+    bootstrap = rng.choice(50, 50)
+    folds = [(rows[10:], rows[:10]), (rows[:30], rows[25:]), (bootstrap, rows[50:])]
+    found = validate_ridge(kernel, scores, penalties, folds).predictions
+    solved = fit_ridge(kernel, scores, penalties)
+    for k, y in enumerate(scores.as_scores().T):
+        for fold, predicted in zip(folds, found, strict=True):
+            expected = [dense_ridge(K, design, y, alpha, *fold) for alpha in penalties]
+            assert_allclose(predicted[k], expected, atol=1e-8)
+        rest = dense_ridge(K, design, y, penalties[0], rows, rows) - kernel.matrix @ solved[k, 0]
+        assert_allclose(design @ np.linalg.lstsq(design, rest)[0], rest, atol=1e-8)
 
 
 @pytest.mark.parametrize("factored", [False, True])

@@ -37,8 +37,9 @@ class Validation:
         """
         errors = held_out - self.scores.residuals[:, None]
         known = ~np.isnan(self.scores.Y.T + errors.sum(axis=1)) & (self.scores.scale > 0)[:, None]
-        counts = [len(np.unique(self.units[rows])) for rows in known]
-        return np.where(known[:, None], errors, 0), np.array(counts, dtype=np.float64)
+        counts = [np.count_nonzero(np.bincount(self.units[rows])) for rows in known]
+        np.copyto(errors, 0, where=~known[:, None])
+        return errors, np.array(counts, dtype=np.float64)
 
     def part_errors(self, parts: list[Part]) -> tuple[Floats, Floats]:
         """`errors` of these parts."""

@@ -15,7 +15,7 @@ from fasmtfl.core.chunks import product
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.folds import Fold, pool_folds
 from fasmtfl.core.forms import Function, KernelExpansion, LinearForm, rbf, rbf_chunks
-from fasmtfl.core.memory import require_memory
+from fasmtfl.core.memory import available_memory
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.patterns import scored_rows
 from fasmtfl.core.rounding import round_means
@@ -28,7 +28,7 @@ from fasmtfl.kernel.kernels import (
     is_narrow,
     require_kernel_memory,
 )
-from fasmtfl.kernel.ridge_path import falling_penalties
+from fasmtfl.kernel.ridge_path import KernelOfFold, falling_penalties
 from fasmtfl.kernel.solve import fit_rvm
 
 _REACH = 0.5  # the exponent of the RBF kernel at the mean squared distance
@@ -36,7 +36,9 @@ _REACH = 0.5  # the exponent of the RBF kernel at the mean squared distance
 # kernel of the selected features has few dimensions.
 _POOLS, _SELECTED_POOLS = 200, 70
 _JITTER = 1e-8
+_KERNELS_SHARE = 1 / 4  # of the available memory, up to which the folds' kernels are kept
 _RVM_TOL, _RVM_ROUNDS = 1e-4, 1000
+_MOST_CANDIDATES = 2000  # for relevance vectors; several times as many as a kernel has landmarks
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,21 @@ class _Basis:
         features = replace(features, mean=round_means(features.mean, spread)).times(np.sqrt(gamma))
         landmarks = pooled_landmarks(features, spread * features.factor, units, most_pools)
         require_kernel_memory(n_rows, min(n_rows, len(landmarks) + len(features)))
-        between = np.vstack([part for _, part in rbf_chunks(features, landmarks, 1.0)])
         norms, identity = squared_norms(landmarks), np.eye(len(landmarks))
         among = rbf(landmarks @ landmarks.T, norms, norms, 1.0) + _JITTER * identity
         whitening = solve_triangular(cholesky(among, lower=True), identity, lower=True)
-        curved = product(between, whitening.T)
         # The RBF kernel's slope at a typical distance, times the share of directions left over.
         weight = 2 * np.exp(-_REACH) * (1 - len(landmarks) // 3 / (len(features) or 1))
         straight = features.times(np.sqrt(weight)) if weight > 0 else features.take(slice(0))
-        if is_narrow(n_rows, len(landmarks) + len(straight)):
-            kernel: Kernel = FactoredKernel(np.hstack([curved, straight.read()]))
+        narrow = is_narrow(n_rows, len(landmarks) + len(straight))
+        factor = np.empty((n_rows, len(landmarks) + (len(straight) if narrow else 0)))
+        curved = factor[:, : len(landmarks)]
+        for rows, between in rbf_chunks(features, landmarks, 1.0):
+            np.matmul(between, whitening.T, out=curved[rows])
+            if narrow:
+                factor[rows, len(landmarks) :] = straight.read(rows)
+        if narrow:
+            kernel: Kernel = FactoredKernel(factor)
         else:
             kernel = FullKernel(product(curved, curved.T) + straight.gram())
         return cls(kernel, features, landmarks, whitening, curved, straight)
@@ -91,12 +98,13 @@ class _Basis:
         )
 
 
-def _fit_rbf_ridge(validation: Validation, basis: _Basis, kernels: list[Kernel]) -> Part:
-    """`kernels` has one for each fold."""
+def _fit_rbf_ridge(
+    validation: Validation, basis: _Basis, by_fold: KernelOfFold | None = None
+) -> Part:
     n_rows = len(basis.kernel)
     # A coarse grid will do, as the average fills in between its penalties.
     penalties = falling_penalties(n_rows, n_rows, decades_below=4, per_decade=2)
-    path = RidgePath.of(validation, basis.kernel, kernels, penalties)
+    path = RidgePath.of(validation, basis.kernel, penalties, by_fold)
     weights = shared_weights(path.errors, path.counts, validation.scores.residuals)
     solved, held_out = path.average(weights, validation.scores)
     return Part(basis.function(validation, solved), held_out)
@@ -105,7 +113,7 @@ def _fit_rbf_ridge(validation: Validation, basis: _Basis, kernels: list[Kernel])
 def fit_rbf(validation: Validation, features: Columns, spread: Floats) -> Part:
     """RBF kernel ridge on centred `features` of an X whose columns have this `spread`."""
     basis = _Basis.of(features, spread, validation.units, _POOLS)
-    return _fit_rbf_ridge(validation, basis, [basis.kernel] * len(validation.folds))
+    return _fit_rbf_ridge(validation, basis)
 
 
 def _selected_basis(validation: Validation, importance: Floats) -> _Basis:
@@ -124,25 +132,34 @@ def fit_selected(validation: Validation, importances: Floats) -> tuple[Part, Par
     `importances` is (folds + 1, columns of X). Each fold has its own, learned without its test
     rows, and the last is that of all rows.
     """
-    n_bytes = 8 * len(importances) * len(validation.units) * 2 * _SELECTED_POOLS
-    require_memory(n_bytes, f"A blend on {len(validation.folds):,} folds", "Use fewer folds.")
-    select = partial(_selected_basis, validation)
-    *bases, basis = run_tasks(select, list(importances), n_jobs=validation.n_jobs)
-    kernels = [own.kernel for own in bases]
-    ridge = _fit_rbf_ridge(validation, basis, kernels)
-    return ridge, _fit_rvm(validation, basis, kernels, ridge)
+    basis = _selected_basis(validation, importances[-1])
+    by_fold: KernelOfFold = partial(_selected_kernel, validation, importances)
+    numbers = range(len(validation.folds))
+    # Both models use each fold's kernel. Made twice it is the same, and only one is held.
+    if len(numbers) * basis.kernel.matrix.nbytes < _KERNELS_SHARE * available_memory():
+        by_fold = run_tasks(by_fold, numbers, n_jobs=validation.n_jobs).__getitem__
+    ridge = _fit_rbf_ridge(validation, basis, by_fold)
+    return ridge, _fit_rvm(validation, basis, by_fold, ridge)
 
 
-def _fit_rvm(validation: Validation, basis: _Basis, kernels: list[Kernel], ridge: Part) -> Part:
+def _selected_kernel(validation: Validation, importances: Floats, fold: int) -> Kernel:
+    return _selected_basis(validation, importances[fold]).kernel
+
+
+def _fit_rvm(validation: Validation, basis: _Basis, by_fold: KernelOfFold, ridge: Part) -> Part:
     """Each score's noise is fixed at the out-of-fold error of ridge in the same kernel."""
     scores = validation.scores
     errors = validation.part_errors([ridge])[0][:, 0]
     noise = np.vecdot(errors, errors) / np.maximum(np.count_nonzero(errors, axis=1), 1)
     rows = np.arange(len(basis.kernel))
-    tasks = [*zip(kernels, validation.folds, strict=True), (basis.kernel, (rows, rows[:0]))]
-    solve = partial(_solve_rvm, scores, np.where(noise > 0, noise, 1))
+    noise, folds = np.where(noise > 0, noise, 1), [*validation.folds, (rows, rows[:0])]
+
+    def solve(number: int) -> tuple[Floats, Floats, bool]:
+        kernel = by_fold(number) if number < len(validation.folds) else basis.kernel
+        return _solve_rvm(scores, noise, kernel, folds[number])
+
     solved, predictions, converged = zip(
-        *run_tasks(solve, tasks, n_jobs=validation.n_jobs), strict=True
+        *run_tasks(solve, range(len(folds)), n_jobs=validation.n_jobs), strict=True
     )
     function = basis.function(validation, solved[-1] * scores.scale[:, None])
     held_out = pool_folds(validation.folds, predictions[:-1], len(rows))
@@ -150,16 +167,17 @@ def _fit_rvm(validation: Validation, basis: _Basis, kernels: list[Kernel], ridge
 
 
 def _solve_rvm(
-    scores: AdjustedScores, noise: Floats, task: tuple[Kernel, Fold]
+    scores: AdjustedScores, noise: Floats, kernel: Kernel, fold: Fold
 ) -> tuple[Floats, Floats, bool]:
     """For the residuals: the kernel's coefficients, the test rows' predictions, and success."""
-    kernel, (train, test) = task
+    train, test = fold
     Y = scores.as_scores()
     rows = train[scored_rows(Y[train])]
     if not len(rows):
         return np.zeros(0), np.zeros((len(test), len(noise))), True
     training = AdjustedScores(Y[rows], scores.design[rows], scores.design)
-    fit = fit_rvm(kernel.take(rows), training, noise, _RVM_TOL, _RVM_ROUNDS)
+    candidates = slice(None, None, -(-len(rows) // _MOST_CANDIDATES))
+    fit = fit_rvm(kernel.take(rows), training, noise, _RVM_TOL, _RVM_ROUNDS, candidates)
     solved = on_all_rows(fit.coefficients, kernel.columns_of(rows), kernel.matrix.shape[1])
     predicted = fit.predict(kernel.between(test, rows), scores.design[test])
     return solved, predicted, fit.posterior.status.converged

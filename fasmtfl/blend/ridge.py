@@ -10,7 +10,7 @@ from fasmtfl.core.arrays import Floats
 from fasmtfl.core.forms import Function
 from fasmtfl.core.scores import AdjustedScores
 from fasmtfl.kernel.kernels import Kernel, linear_kernel
-from fasmtfl.kernel.ridge_path import fit_ridge, penalty_grid, validate_ridge
+from fasmtfl.kernel.ridge_path import KernelOfFold, fit_ridge, penalty_grid, validate_ridge
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,22 @@ class RidgePath:
 
     @classmethod
     def of(
-        cls, validation: Validation, kernel: Kernel, by_fold: list[Kernel], penalties: Floats
+        cls,
+        validation: Validation,
+        kernel: Kernel,
+        penalties: Floats,
+        by_fold: KernelOfFold | None = None,
     ) -> "RidgePath":
-        """Fit all rows in `kernel`, and each fold in its own."""
+        """Fit all rows in `kernel`, and each fold in the same or in its own."""
         scores = validation.scores
-        folds = validate_ridge(by_fold, scores, penalties, validation.folds, validation.n_jobs)
+        folds = validate_ridge(
+            by_fold or kernel, scores, penalties, validation.folds, validation.n_jobs
+        )
         coefficients = fit_ridge(kernel, scores, penalties)
         finite = [np.isfinite(a).all(axis=(0, 2)) for a in [coefficients, *folds.predictions]]
         solved = np.flatnonzero(np.all(finite, axis=0))
         held_out = folds.out_of_fold(solved[None])
+        del folds  # its predictions are as large as `held_out`, and so are the errors
         return cls(held_out, *validation.errors(held_out), coefficients[:, solved])
 
     def average(self, weights: PenaltyWeights, scores: AdjustedScores) -> tuple[Floats, Floats]:
@@ -45,7 +52,7 @@ def fit_ridges(validation: Validation) -> tuple[Part, Part]:
     """Linear ridge regression for each score alone, and with strength shared among the scores."""
     data, scores = validation.data, validation.scores
     kernel = linear_kernel(data.features)
-    path = RidgePath.of(validation, kernel, [kernel] * len(validation.folds), penalty_grid(kernel))
+    path = RidgePath.of(validation, kernel, penalty_grid(kernel))
 
     def fit(weights: PenaltyWeights) -> Part:
         solved, held_out = path.average(weights, scores)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-from fasmtfl.core.arrays import Floats
+from fasmtfl.core.arrays import Floats, squared_norms
 
 _POOLING = 0.1  # how much the evidence on one side of the scores' axis counts on the other
 # A prior's precision, and the fall in squared error at which learned weights are half believed.
@@ -47,8 +47,8 @@ def shared_weights(errors: Floats, counts: Floats, residuals: Floats) -> Penalty
     needs a weaker penalty.
     """
     axes = np.linalg.eigh(residuals @ residuals.T)[1].T
-    rotated = np.tensordot(axes, errors, 1)
-    squares, count = np.vecdot(rotated, rotated), counts.mean()
+    squares = np.transpose([squared_norms(axes @ each) for each in errors.swapaxes(0, 1)])
+    count = counts.mean()
     along = _log_likelihoods(squares[-1], count)
     across = _log_likelihoods(squares[:-1].sum(axis=0), count * (len(errors) - 1))
     by_score = np.tile(softmax(across + _POOLING * along), (len(errors), 1))

@@ -91,7 +91,13 @@ class ShuffledFolds(Stored, kind="shuffled_folds"):
 
 def pool_folds(folds: Sequence[Fold], predictions: Sequence[Floats], n_rows: int) -> Floats:
     """Each row's mean over the folds that predict it, from (test rows, ...) arrays; else NaN."""
-    total, counts = np.zeros((2, n_rows, *predictions[0].shape[1:]))
+    shape = (n_rows, *predictions[0].shape[1:])
+    if np.bincount(np.concatenate([test for _, test in folds])).max() == 1:
+        pooled = np.full(shape, np.nan)
+        for (_, test), predicted in zip(folds, predictions, strict=True):
+            pooled[test] = predicted
+        return pooled
+    total, counts = np.zeros((2, *shape))
     for (_, test), predicted in zip(folds, predictions, strict=True):
         known = ~np.isnan(predicted)
         total[test] += np.where(known, predicted, 0)

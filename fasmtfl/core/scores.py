@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fasmtfl.core.arrays import Floats, Indices, reciprocal, squared_norms
+from fasmtfl.core.arrays import Floats, Indices, Mask, reciprocal, squared_norms
 from fasmtfl.core.moments import Moments, column_moments
 from fasmtfl.core.patterns import Projection, find_patterns
 
@@ -42,6 +42,10 @@ class Pattern:
 
     projection: Projection
     scores: Indices
+
+    @property
+    def observed(self) -> Mask:
+        return self.projection.weights > 0
 
 
 class AdjustedScores:

@@ -54,4 +54,4 @@ def component_noise(
     """
     folds = noise_folds(len(linear), groups)
     kernels = [_fold_kernel(linear, count, gamma, train) for train, _ in folds]
-    return validate_ridge(kernels, scores, penalty_grid(reduced), folds).least_errors()
+    return validate_ridge(kernels.__getitem__, scores, penalty_grid(reduced), folds).least_errors()

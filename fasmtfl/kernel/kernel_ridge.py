@@ -143,7 +143,7 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
         """Fit each model to its scores; return the out-of-fold predictions of them all."""
         data, kernel, folds = shared.data, shared.kernel, shared.folds
         scores, grid = AdjustedScores(np.hstack(Ys), data.design), penalty_grid(kernel)
-        validation = validate_ridge([kernel] * len(folds), scores, grid, folds, self.n_jobs)
+        validation = validate_ridge(kernel, scores, grid, folds, self.n_jobs)
         errors = validation.errors()
         # Of penalties that differ only by rounding, the strongest.
         chosen = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + _TIE), axis=1)

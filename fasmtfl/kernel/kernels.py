@@ -1,17 +1,18 @@
 """Kernel matrices over the training rows, held whole or as a narrow factor."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from fasmtfl import _rvm_linalg
-from fasmtfl.core.arrays import Features, Floats, Indices, squared_norms
+from fasmtfl.core.arrays import Features, Floats, Indices, Mask, squared_norms
 from fasmtfl.core.chunks import chunks, product
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.forms import rbf
-from fasmtfl.core.memory import require_memory
+from fasmtfl.core.memory import available_memory, require_memory
 
 _NARROW = 0.75  # columns per row below which the factor is cheaper than the matrix
 _WORKING_COPIES = 5
@@ -19,6 +20,7 @@ _FEW_FEATURES = 3
 _FACTOR_TOL = 1e-13
 _FACTOR_FLOPS = 2e8
 _CROSS_ROWS = 512
+_GAPS_SHARE = 1 / 2  # of the available memory
 _NO_DISTANCE = 1e-20
 _SYMMETRY = 1e-4  # allows for a kernel computed in float32
 
@@ -108,6 +110,7 @@ class FactoredKernel(Kernel):
     """K = matrix @ matrix.T"""
 
     source: "tuple[FactoredKernel, Indices] | None" = None  # the kernel and rows it was taken from
+    _gap_crosses: dict[bytes, Floats] = field(default_factory=dict, init=False)
 
     def _take(self, rows: Indices) -> Kernel:
         return FactoredKernel(self._matrix_rows(rows), self.linear, (self, rows))
@@ -145,9 +148,37 @@ class FactoredKernel(Kernel):
             return self.cross - _cross_product(self.matrix, absent) if len(absent) else self.cross
         return _cross_product(self.matrix, rows)
 
+    def remember_gaps(self, patterns: Sequence[Mask]) -> None:
+        """Keep the cross-product of the rows that each pattern lacks, which `crosses` can use."""
+        gappy = [observed for observed in patterns if 1 / 2 < observed.mean() < 1]
+        if len(gappy) > 1 and self.cross.nbytes * len(gappy) < _GAPS_SHARE * available_memory():
+            self._gap_crosses.clear()
+            for observed in gappy:
+                gaps = np.flatnonzero(~observed)
+                self._gap_crosses[observed.tobytes()] = _cross_product(self.matrix, gaps)
 
-def _cross_product(matrix: Floats, rows: Indices) -> Floats:
-    out = np.zeros((matrix.shape[1], matrix.shape[1]))
+    def crosses(self, train: Indices, patterns: Sequence[Mask]) -> Iterator[Floats]:
+        """`cross_of` the `train` rows that each pattern has, from as few rows as possible."""
+        counts = np.bincount(train, minlength=len(self))
+        if len(patterns) < 2 or counts.max() > 1:
+            yield from (self.cross_of(train[observed[train]]) for observed in patterns)
+            return
+        whole, is_train = self.cross_of(train), counts > 0
+        for observed in patterns:
+            kept, gaps = np.flatnonzero(observed & is_train), np.flatnonzero(~observed & is_train)
+            other_gaps = np.flatnonzero(~observed & ~is_train)
+            all_gaps = self._gap_crosses.get(observed.tobytes())
+            if len(kept) <= len(gaps):
+                yield _cross_product(self.matrix, kept)
+            elif all_gaps is not None and len(other_gaps) < len(gaps):
+                yield _cross_product(self.matrix, other_gaps, whole - all_gaps)
+            else:
+                yield whole - _cross_product(self.matrix, gaps)
+
+
+def _cross_product(matrix: Floats, rows: Indices, start: Floats | None = None) -> Floats:
+    """matrix[rows].T @ matrix[rows], added in place to `start` if there is one."""
+    out = np.zeros((matrix.shape[1], matrix.shape[1])) if start is None else start
     for part in chunks(len(rows), 1, out.size, _CROSS_ROWS):
         _rvm_linalg.add_gram(matrix[rows[part]], True, out)
     _rvm_linalg.mirror(out)

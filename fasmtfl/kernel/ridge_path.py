@@ -1,18 +1,20 @@
 """Ridge regression along a grid of penalties: fits, validation, and the noise that it implies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from fasmtfl.core.arrays import Floats, Indices
-from fasmtfl.core.chunks import chunks, less_product, product
+from fasmtfl.core.arrays import Floats, Indices, squared_norms
+from fasmtfl.core.chunks import chunks
 from fasmtfl.core.folds import Fold, make_folds, pool_folds
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.scores import AdjustedScores
-from fasmtfl.kernel.kernels import FactoredKernel, Kernel
-from fasmtfl.kernel.ridge import ridge_on
+from fasmtfl.kernel.kernels import FactoredKernel, FullKernel, Kernel
+from fasmtfl.kernel.ridge import ridges
+
+KernelOfFold = Callable[[int], Kernel]  # from a fold's number to its kernel of all rows
 
 _DECADES_ABOVE = 2  # the trace; such a penalty fits nothing
 _NOISE_FOLDS = 10
@@ -33,11 +35,10 @@ def penalty_grid(kernel: Kernel) -> Floats:
 def fit_ridge(kernel: Kernel, scores: AdjustedScores, penalties: Floats) -> Floats:
     """(scores, penalties, kernel columns) coefficients for `scores.residuals`."""
     out = np.zeros((len(scores.scale), len(penalties), kernel.matrix.shape[1]))
-    for pattern in scores.varying_patterns() if out.size else []:
-        rows = pattern.projection.rows
-        targets = scores.residuals[pattern.scores][:, rows]
-        place = np.ix_(pattern.scores, np.arange(len(penalties)), kernel.columns_of(rows))
-        out[place] = ridge_on(kernel, scores.design, rows).coefficients(targets, penalties)
+    for ridge in ridges(kernel, scores, np.arange(len(kernel))) if out.size else []:
+        columns = kernel.columns_of(ridge.targets.rows)
+        place = np.ix_(ridge.targets.scores, np.arange(len(penalties)), columns)
+        out[place] = ridge.coefficients(penalties)
     return out
 
 
@@ -54,8 +55,9 @@ class RidgeValidation:
         observed = ~np.isnan(self.scores.Y.T)
         errors, counts = np.zeros(self.predictions[0].shape[:2]), np.zeros((len(observed), 1))
         for (_, test), predicted in zip(self.folds, self.predictions, strict=True):
-            squares = (predicted - self.scores.residuals[:, None, test]) ** 2
-            errors += np.einsum("tpi,ti->tp", squares, observed[:, test].astype(float))
+            misses = predicted - self.scores.residuals[:, None, test]
+            misses *= observed[:, None, test]
+            errors += squared_norms(misses)
             counts += observed[:, test].sum(axis=1, keepdims=True)
         return np.where(np.isnan(errors), np.inf, errors / np.maximum(counts, 1))
 
@@ -65,41 +67,48 @@ class RidgeValidation:
 
     def out_of_fold(self, penalties: Indices) -> Floats:
         """(scores, chosen, rows) predictions at the (scores, chosen) positions on the grid."""
-        chosen = [np.take_along_axis(fold, penalties[..., None], 1).T for fold in self.predictions]
-        return pool_folds(self.folds, chosen, len(self.scores.Y)).T
+        n_scores, n_rows = len(self.scores.scale), len(self.scores.Y)
+        out = np.empty((n_scores, penalties.shape[1], n_rows))
+        penalties = np.broadcast_to(penalties, out.shape[:2])
+        for part in chunks(n_scores, out[0].size):
+            scores = np.arange(n_scores)[part, None]
+            chosen = [fold[scores, penalties[part]].T for fold in self.predictions]
+            out[part] = pool_folds(self.folds, chosen, n_rows).T
+        return out
 
 
 def validate_ridge(
-    kernels: Sequence[Kernel],
+    kernels: Kernel | KernelOfFold,
     scores: AdjustedScores,
     penalties: Floats,
     folds: Sequence[Fold],
     n_jobs: int | None = None,
 ) -> RidgeValidation:
-    """Cross-validate, with a kernel of all rows for each fold."""
-    tasks = list(zip(kernels, folds, strict=True))
-    predictions = run_tasks(partial(_predict_fold, scores, penalties), tasks, n_jobs=n_jobs)
-    return RidgeValidation(scores, folds, predictions)
+    """Cross-validate in one kernel, or in each fold's own."""
+    if isinstance(kernels, FactoredKernel):
+        kernels.remember_gaps([pattern.observed for pattern in scores.varying_patterns()])
+    predict = partial(_predict_fold, kernels, scores, penalties)
+    return RidgeValidation(scores, folds, run_tasks(predict, list(enumerate(folds)), n_jobs=n_jobs))
 
 
-def _predict_fold(scores: AdjustedScores, penalties: Floats, task: tuple[Kernel, Fold]) -> Floats:
-    kernel, (train, test) = task
+def _predict_fold(
+    kernels: Kernel | KernelOfFold,
+    scores: AdjustedScores,
+    penalties: Floats,
+    task: tuple[int, Fold],
+) -> Floats:
+    number, (train, test) = task
+    kernel = kernels if isinstance(kernels, Kernel) else kernels(number)
     if not kernel.matrix.size:
         kernel = FactoredKernel(np.zeros((len(kernel), 1)))
     out = np.zeros((len(scores.scale), len(penalties), len(test)))
-    for pattern in scores.varying_patterns():
-        rows = train[pattern.projection.weights[train] > 0]
-        if not len(rows):
-            continue
-        ridge = ridge_on(kernel, scores.design, rows)
-        targets = scores.residuals[pattern.scores][:, rows]
-        baseline = targets @ ridge.projection.inverse.T @ scores.design[test].T
-        targets = ridge.projection.residuals(targets)
-        new_rows = less_product(kernel.between(test, rows), scores.design[test], ridge.explained)
-        for part in chunks(len(targets), len(penalties) * new_rows.shape[1]):
-            solved = ridge.coefficients(targets[part], penalties)
-            fitted = product(solved.reshape(-1, solved.shape[2]), new_rows.T)
-            out[pattern.scores[part]] = fitted.reshape(*solved.shape[:2], -1) + baseline[part, None]
+    between, design = kernel.between(test, train), scores.design[test]
+    for ridge in ridges(kernel, scores, train):
+        if isinstance(kernel, FullKernel) and len(ridge.targets.rows) != len(train):
+            own = kernel.between(test, ridge.targets.rows)
+        else:
+            own = between
+        out[ridge.targets.scores] = ridge.predict(own, design, penalties)
     return out
 
 
@@ -119,11 +128,7 @@ def held_out_noise(kernel: Kernel, scores: AdjustedScores, groups: Indices | Non
     noise, penalties = np.ones(len(scores.scale)), penalty_grid(kernel)
     if groups is not None and 1 < len(np.unique(groups)) < len(kernel):
         folds = noise_folds(len(kernel), groups)
-        return validate_ridge([kernel] * len(folds), scores, penalties, folds).least_errors()
-    for pattern in scores.varying_patterns() if kernel.matrix.size else []:
-        rows = pattern.projection.rows
-        errors = ridge_on(kernel, scores.design, rows).leave_one_out_errors(
-            scores.residuals[pattern.scores][:, rows], penalties
-        )
-        noise[pattern.scores] = np.fmin.reduce(errors, axis=1)
+        return validate_ridge(kernel, scores, penalties, folds).least_errors()
+    for ridge in ridges(kernel, scores, np.arange(len(kernel))) if kernel.matrix.size else []:
+        noise[ridge.targets.scores] = np.fmin.reduce(ridge.leave_one_out_errors(penalties), axis=1)
     return np.where(np.isfinite(noise), noise, 1)

@@ -39,6 +39,15 @@ class Tridiagonal:
         solutions = solutions.transpose(0, 2, 1)
         return self._rotate(solutions.reshape(-1, self.size), back=True).reshape(solutions.shape)
 
+    def bilinear_forms(self, rows: Floats, others: Floats, penalties: Floats) -> Floats:
+        """other @ solve(matrix + penalty * I, row) as (rows, penalties, others)."""
+        factors, out = self._factor(penalties), np.empty((len(rows), len(penalties), len(others)))
+        rows, others = np.split(self._rotate(np.vstack([rows, others])), [len(rows)])
+        for part in chunks(len(rows), len(penalties) * self.size, 2 * len(penalties) * others.size):
+            solutions = _rvm_linalg.solve_shifts(factors, rows[part])
+            np.matmul(solutions.transpose(0, 2, 1), others.T, out=out[part])
+        return out
+
     def quadratic_forms(self, rows: Floats, penalties: Floats) -> Floats:
         """row @ solve(matrix + penalty * I, row) as (rows, penalties)."""
         factors = self._factor(penalties)

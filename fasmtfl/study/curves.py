@@ -56,7 +56,7 @@ def fit_curves(training: Study, rows: Indices, Ys: list[Floats]) -> list[Curves 
     kernel = FactoredKernel(values[:, ~linear] * weights, linear=True)
     penalties = falling_penalties(kernel.trace, len(weights), decades_below=3, per_decade=2)
     folds = make_folds(_FOLDS, len(Y), study.groups, seed=0)
-    errors = validate_ridge([kernel] * _FOLDS, scores, penalties, folds).errors()
+    errors = validate_ridge(kernel, scores, penalties, folds).errors()
     counts = np.array([len(np.unique(study.units[rows])) for rows in ~np.isnan(Y.T)])
     is_curved = errors[:, 0] > errors.min(axis=1) * np.exp(_CLEAR_GAIN / np.maximum(counts, 1))
     if not is_curved.any():
