@@ -35,6 +35,7 @@ module_folders = {
   '_edges': 'fas',
   '_fas': 'fas',
   '_kernels': 'fas',
+  '_links': 'fas',
   '_ordinal': 'study',
   '_rvm': 'kernel',
   '_rvm_linalg': 'kernel',

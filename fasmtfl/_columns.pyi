@@ -1,14 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from fasmtfl.core.arrays import Features, Floats, Indices
 
 def moments(array: Features, weights: Floats, out: Floats) -> float: ...
 def spreads(mean: Floats, variance: Floats) -> None: ...
 def add_products(array: Features, vectors: Floats, out: Floats) -> None: ...
 def add_squared_errors(
-    columns: Features,
+    array: Features,
+    rows: NDArray[np.intc],
     coefs: Floats,
     intercepts: Floats,
     scores: Floats,
     weights: Floats,
+    used: NDArray[np.intc],
     scratch: Floats,
     out: Floats,
 ) -> None: ...

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from fasmtfl.core.arrays import Features, Floats, Indices
 
 @final
-class Solver:
+class SquaredError:
     def __new__(
         cls,
         *,
         X: Features,
+        nonzero: object,
         mean: Floats,
         factor: Floats,
         squared_norms: Floats,
@@ -21,10 +22,9 @@ class Solver:
         roots: Floats,
         basis: Floats,
         grams: Floats | None,
-        operator: object,
-        memory: float,
-        poll: Callable[[], None],
     ) -> Self: ...
+
+class _Worker:
     def start_from(self, coef: Floats) -> None: ...
     def solve(
         self,
@@ -34,4 +34,23 @@ class Solver:
         coefs: Floats,
         gaps: Floats,
         iterations: Indices,
+    ) -> None: ...
+
+@final
+class DualSolver(_Worker):
+    def __new__(
+        cls, error: SquaredError, require_memory: Callable[[int], None], poll: Callable[[], None]
+    ) -> Self: ...
+
+@final
+class Solver(_Worker):
+    def __new__(
+        cls,
+        error: SquaredError,
+        require_memory: Callable[[int], None],
+        poll: Callable[[], None],
+        operator: object,
+    ) -> Self: ...
+    def use_stand_in(
+        self, pooled: SquaredError, shares: Floats, weights: Floats, loadings: Floats | None
     ) -> None: ...

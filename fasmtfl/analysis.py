@@ -12,13 +12,14 @@ import pandas as pd
 from fasmtfl.blend.estimator import BlendCV
 from fasmtfl.core.checks import check_choice, check_count
 from fasmtfl.core.parallel import run_tasks
+from fasmtfl.core.shared import Shared
 from fasmtfl.datasets import SimulatedCohort
 from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.fas.params import check_fas_params
 from fasmtfl.fas.path import Path, fas_path
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.messages import option
-from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
+from fasmtfl.io.recipe import Recipe, TableRecipe
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.copies import describe_copies
 from fasmtfl.study.data import Study, check_study, unnamed_scores
@@ -29,6 +30,7 @@ from fasmtfl.study.models import (
     DEFAULT_MODELS,
     MODELS,
     Settings,
+    batches,
     check_settings,
     label_models,
     make_models,
@@ -41,7 +43,6 @@ from fasmtfl.study.univariate import CorrelationMaps, correlate
 from fasmtfl.study.unusual import describe_gross, gross_cells
 from fasmtfl.study.verdict import Verdict, judge
 
-IMAGE_MODELS = ("blend", "rvm", "ridge")
 _LEADING = 2  # times the features that a half selects: those that count as leading in a model
 _PATH_POINTS = 25
 _PATH_BEYOND = 0.5  # the path ends at this share of the chosen lambda1
@@ -130,9 +131,8 @@ def analyze(
     Parameters
     ----------
     cohort : from `load_cohort` or `make_cohort`. Its groups, blocks and covariates are respected.
-    models : as for `evaluate`, with its default, or `IMAGE_MODELS` for images. The
-        first is the primary model, which the verdict, the permutations and the biomarkers are
-        about. The `covariates` baseline is always evaluated.
+    models : as for `evaluate`, with its default. The first is the primary model, which the verdict,
+        the permutations and the biomarkers are about. The `covariates` baseline always runs.
     reference : the model that `versus` compares the others with; by default the first.
     n_subsamples : for `stability_selection`; 0 skips it.
     n_permutations : for `permutation_test` of the primary model; 0 skips it.
@@ -145,7 +145,7 @@ def analyze(
     """
     planted = cohort.biomarkers if isinstance(cohort, SimulatedCohort) else None
     data = as_cohort(cohort)
-    asked, study = _label_models(models, data), check_study(data)
+    asked, study = _label_models(models), check_study(data)
     with_features = [label for label in asked if label != BASELINE]
     if reference is None:
         reference = with_features[0] if len(with_features) > 1 else BASELINE
@@ -170,15 +170,13 @@ def analyze(
     evaluation = cross_validate(study, evaluated, settings, cv, repeats, n_jobs)
     permutation = None if plan is None else plan.run(with_features[0], n_jobs)
     options |= {"cv": inner_cv, "random_state": settings.seed}
-    unfitted = [StudyModel(asked[label], level=None, **options) for label in with_features]
-    fit = partial(StudyModel.fit_study, study=study)
-    fitted = run_tasks(
-        fit, unfitted, n_jobs=n_jobs, progress="Fitting on all subjects", task_bytes=study.fit_bytes
+    unfitted = {label: StudyModel(asked[label], level=None, **options) for label in with_features}
+    fits = _fit_all(
+        unfitted, batches({label: evaluated[label] for label in unfitted}), study, n_jobs
     )
-    fits = dict(zip(with_features, fitted, strict=True))
     stability = None
-    if n_subsamples and fitted and _can_halve(study):
-        stability = _stability(study, settings, fitted[0], n_subsamples, n_jobs)
+    if n_subsamples and fits and _can_halve(study):
+        stability = _stability(study, settings, fits[with_features[0]], n_subsamples, n_jobs)
     return Analysis(
         evaluation=evaluation,
         verdict=judge(evaluation, permutation),
@@ -305,15 +303,30 @@ def as_cohort(cohort: Cohort | SimulatedCohort) -> Cohort:
     )
 
 
-def _label_models(models: Any, cohort: Cohort) -> dict[str, Any]:
-    if models is None:
-        models = IMAGE_MODELS if isinstance(cohort.recipe, ImageRecipe) else DEFAULT_MODELS
-    labelled = label_models(models)
+def _label_models(models: Any) -> dict[str, Any]:
+    labelled = label_models(DEFAULT_MODELS if models is None else models)
     if any((label == BASELINE) != (model == BASELINE) for label, model in labelled.items()):
         raise ValueError(
             f"The label {BASELINE!r} is the baseline's, and the baseline has no other."
         )
     return labelled
+
+
+def _fit_all(
+    models: dict[str, StudyModel], tasks: list[list[str]], study: Study, n_jobs: int | None
+) -> dict[str, StudyModel]:
+    fit = partial(_fit_together, models, study)
+    progress = "Fitting on all subjects"
+    done = run_tasks(fit, tasks, n_jobs=n_jobs, progress=progress, task_bytes=study.fit_bytes)
+    fits = {label: model for batch in done for label, model in batch.items()}
+    return {label: fits[label] for label in models}
+
+
+def _fit_together(
+    models: dict[str, StudyModel], study: Study, labels: list[str]
+) -> dict[str, StudyModel]:
+    shared = Shared()
+    return {label: models[label].fit_study(study, shared) for label in labels}
 
 
 def _require_use(graph: Any, fas_params: Mapping[str, Any] | None, models: list[Any]) -> None:
@@ -368,7 +381,7 @@ def _path(model: FASMTFLCV | None, study: Study) -> Path | None:
     data = prepare(study).study
     lambda1s = np.geomspace(model.lambda_max_, _PATH_BEYOND * model.lambda1_, _PATH_POINTS)
     settings = {name: getattr(model, name) for name in _STRUCTURE}
-    settings["covariates"] = model.covariate_columns_
+    settings |= {"covariates": model.covariate_columns_, "thin": model.graph_thinned_}
     return fas_path(
         data.X, data.Y, lambda1s, lambda2=model.lambda2_, ridge=model.ridge_, **settings
     )

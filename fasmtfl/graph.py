@@ -2,7 +2,7 @@
 
 import copy
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,26 +10,16 @@ from scipy import sparse
 from sklearn.covariance import LedoitWolf
 
 from fasmtfl import _edges
-from fasmtfl.core.arrays import Features, Floats, reciprocal
+from fasmtfl.core.arrays import Features, Floats
 from fasmtfl.core.checks import check_features, check_number
 from fasmtfl.core.columns import Columns
+from fasmtfl.core.correlations import MAX_EDGES, EdgeRule, RowSet
 from fasmtfl.core.moments import Moments, column_moments
-from fasmtfl.core.parallel import checkpoint, single_threaded_blas
-from fasmtfl.core.scatter import Scatter
+from fasmtfl.core.parallel import single_threaded_blas
+from fasmtfl.core.sparse import SparseRows
 
-MAX_EDGES = 25_000_000
 MAX_PARTIAL_FEATURES = 5_000
-_CHUNK_ROWS = 256
-_SAMPLED_ROWS = 128
 _PARTIAL_STANDARD_ERRORS = 3
-
-
-class SparseRows(NamedTuple):
-    """A matrix in compressed rows. A graph's edges are the rows of its lower triangle."""
-
-    starts: NDArray[np.intc]
-    columns: NDArray[np.intc]
-    values: Floats
 
 
 def correlation_graph(X: ArrayLike, threshold: float = 0.5) -> sparse.csr_array:
@@ -37,8 +27,9 @@ def correlation_graph(X: ArrayLike, threshold: float = 0.5) -> sparse.csr_array:
 
     It is built in chunks, so wide data never forms a columns-by-columns matrix.
     """
+    values, threshold = check_features(X), _check_threshold(threshold)
     with single_threaded_blas:
-        return adjacency(correlation_edges(_unit_columns_of(X), _check_threshold(threshold)))
+        return adjacency(_correlation_edges(values, threshold, column_moments(values)))
 
 
 def partial_correlation_graph(
@@ -50,7 +41,8 @@ def partial_correlation_graph(
     columns, is beyond three standard errors (3 / sqrt(rows)). `estimator` is a scikit-learn
     covariance estimator; by default `LedoitWolf`.
     """
-    unit = _unit_columns_of(X)
+    values = check_features(X)
+    unit = unit_columns(values, np.ones(len(values)), column_moments(values))
     with single_threaded_blas:
         return adjacency(partial_edges(unit, _check_threshold(threshold), estimator))
 
@@ -74,7 +66,7 @@ def spatial_graph(mask: ArrayLike) -> sparse.csr_array:
         pairs.append([along[1:][both], along[:-1][both]])
     later, earlier = np.hstack(pairs)
     lower = sparse.csr_array((np.ones(len(later)), (later, earlier)), shape=(size, size))
-    return adjacency(_rows_of(lower))
+    return adjacency(SparseRows.of(lower))
 
 
 def adjacency(edges: SparseRows) -> sparse.csr_array:
@@ -103,38 +95,6 @@ def unit_columns(X: Features, weights: Floats, moments: Moments) -> Floats:
     return unit
 
 
-def scatter_edges(scatter: Scatter, spread: Floats, threshold: float) -> SparseRows:
-    """The correlation graph from a scatter matrix; columns of zero `spread` get no edges."""
-    factor = reciprocal(spread * np.sqrt(scatter.total))
-    edges = SparseRows(*_edges.strong_pairs(scatter.lower, factor, 0, _above_rounding(threshold)))
-    _check_size(len(edges.values), threshold)
-    return edges
-
-
-def correlation_edges(unit: Floats, threshold: float) -> SparseRows:
-    """The correlation graph from `unit_columns`, a chunk of rows at a time."""
-    size = unit.shape[1]
-    if size * (size - 1) // 2 > MAX_EDGES:
-        sample = unit[:, np.random.default_rng(0).choice(size, _SAMPLED_ROWS, replace=False)]
-        degree = np.count_nonzero(np.abs(sample.T @ unit) > threshold) / _SAMPLED_ROWS - 1
-        # Only a clear excess is refused on an estimate; the count below decides the rest.
-        if degree * size / 2 > 1.5 * MAX_EDGES:
-            _check_size(degree * size / 2, threshold)
-    ones, parts, count = np.ones(size), [], 0
-    for first in range(0, size, _CHUNK_ROWS):
-        checkpoint()
-        stop = first + _CHUNK_ROWS
-        correlations = unit[:, first:stop].T @ unit[:, :stop]
-        starts, columns, values = _edges.strong_pairs(
-            correlations, ones, first, _above_rounding(threshold)
-        )
-        parts.append((starts[1:] + count, columns, values))
-        count += len(values)
-        _check_size(count, threshold)
-    ends, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    return SparseRows(np.insert(ends, 0, 0), columns, values)
-
-
 def partial_edges(unit: Floats, threshold: float, estimator: Any = None) -> SparseRows:
     """The graph of `partial_correlation_graph`, from `unit_columns`."""
     n_rows, size = unit.shape
@@ -143,10 +103,10 @@ def partial_edges(unit: Floats, threshold: float, estimator: Any = None) -> Spar
             f"Partial correlations take at most {MAX_PARTIAL_FEATURES:,} features, not {size:,}. "
             'Use graph="correlation" or a spatial graph.'
         )
-    edges = correlation_edges(unit, threshold)
+    varying = unit.any(axis=0)
+    edges = _correlation_edges(unit, threshold, Moments(np.zeros(size), varying / np.sqrt(n_rows)))
     if not len(edges.values):
         return edges
-    varying = unit.any(axis=0)
     estimator = LedoitWolf(assume_centered=True) if estimator is None else estimator
     precision = estimator.fit(unit[:, varying] * np.sqrt(n_rows)).get_precision()
     place = np.cumsum(varying) - 1
@@ -178,7 +138,7 @@ def check_graph(graph: Any, size: int) -> SparseRows:
     lower.eliminate_zeros()
     if lower.nnz > MAX_EDGES:
         raise ValueError(f"graph has {lower.nnz:,} edges; the limit is {MAX_EDGES:,}.")
-    return _rows_of(lower)
+    return SparseRows.of(lower)
 
 
 def edges_among(edges: SparseRows, allowed: NDArray[np.bool_]) -> SparseRows:
@@ -186,6 +146,10 @@ def edges_among(edges: SparseRows, allowed: NDArray[np.bool_]) -> SparseRows:
     if allowed.all():
         return edges
     return _keep(edges, allowed[_row_numbers(edges)] & allowed[edges.columns])
+
+
+def _correlation_edges(X: Features, threshold: float, moments: Moments) -> SparseRows:
+    return EdgeRule(threshold).from_rows(X, RowSet(np.ones(len(X)), moments))[0].rows
 
 
 def _checked_copy(graph: Any) -> Any:
@@ -202,11 +166,6 @@ def _checked_copy(graph: Any) -> Any:
     return sparse.coo_array((entries.data, entries.coords), shape=entries.shape, copy=True)
 
 
-def _rows_of(lower: Any) -> SparseRows:
-    lower.sum_duplicates()
-    return SparseRows(lower.indptr.astype(np.intc), lower.indices.astype(np.intc), lower.data)
-
-
 def _row_numbers(edges: SparseRows) -> NDArray[np.intc]:
     return np.repeat(np.arange(len(edges.starts) - 1, dtype=np.intc), np.diff(edges.starts))
 
@@ -216,24 +175,5 @@ def _keep(edges: SparseRows, kept: NDArray[np.bool_]) -> SparseRows:
     return SparseRows(kept_before[edges.starts], edges.columns[kept], edges.values[kept])
 
 
-def _unit_columns_of(X: ArrayLike) -> Floats:
-    values = check_features(X)
-    return unit_columns(values, np.ones(len(values)), column_moments(values))
-
-
 def _check_threshold(threshold: float) -> float:
     return check_number("threshold", threshold, 0, 1)
-
-
-def _above_rounding(threshold: float) -> float:
-    """A correlation that equals the threshold must not become an edge by rounding."""
-    return threshold + 1e-12
-
-
-def _check_size(count: float, threshold: float) -> None:
-    if count > MAX_EDGES:
-        raise ValueError(
-            f"The correlation graph at threshold {threshold:g} has some {count:,.0f} edges or "
-            f"more; the limit is {MAX_EDGES:,}. Raise the threshold, or for images pass "
-            "graph=spatial_graph(mask)."
-        )

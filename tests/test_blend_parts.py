@@ -14,6 +14,7 @@ from fasmtfl.blend.landmarks import pooled_landmarks
 from fasmtfl.blend.ranks import Ranking
 from fasmtfl.blend.weights import stacking_weights
 from fasmtfl.core.columns import standardized
+from fasmtfl.core.shared import Shared
 from fasmtfl.metrics import nmse
 
 QUICK = {"lambda2s": [0], "ridges": [0]}
@@ -138,7 +139,8 @@ def test_an_expansions_mean_slopes_are_its_finite_differences():
 def test_each_folds_importances_come_from_its_training_rows():
     X, Y = curved(60)
     folds = list(KFold(3).split(X))
-    model, fits = next(FASMTFLCV(**QUICK, tol=1e-10).fit_each_on_folds(X, [Y], folds))
+    model = FASMTFLCV(**QUICK, cv=folds, tol=1e-10)
+    fits = model.fit_folds(X, Y, None, Shared())
     for (train, test), importances in zip(folds, fits.importances, strict=True):
         own = FASMTFL(model.lambda1_ * 2 / 3, 0, tol=1e-10).fit(X[train], Y[train])
         assert_allclose(importances, np.linalg.norm(own.standardized_coef_, axis=0), atol=1e-4)

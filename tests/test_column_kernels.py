@@ -68,15 +68,16 @@ def test_add_products(dtype, order, shape, count):
     assert_allclose(out, 1 + vectors @ X, atol=1e-12)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@layouts
 @given(shape=shapes)
-def test_add_squared_errors(dtype, shape):
-    p, n = shape
-    columns, coefs, intercepts = normal(p, n).astype(dtype), normal(4, 3, p).clip(0), normal(4, 3)
-    scores, weights = np.abs(normal(2, 3, n))
-    out = np.ones(4)
-    _columns.add_squared_errors(columns, coefs, intercepts, scores, weights, np.empty(n), out)
-    residuals = coefs @ columns + intercepts[..., None] - scores
+def test_add_squared_errors(dtype, order, shape):
+    n, p = shape
+    X, rows = normal(n, p).astype(dtype, order=order), some_rows(n).astype(np.intc)
+    coefs, intercepts = (normal(4, 3, p) - 0.5).clip(0), normal(4, 3)
+    scores, weights = np.abs(normal(2, 3, len(rows)))
+    out, scratch = np.ones(4), (np.empty(p, np.intc), np.empty(3 * (n + p + len(rows))))
+    _columns.add_squared_errors(X, rows, coefs, intercepts, scores, weights, *scratch, out)
+    residuals = coefs @ X[rows].T + intercepts[..., None] - scores
     assert_allclose(out, 1 + (weights * residuals**2).sum(axis=(1, 2)))
 
 

@@ -22,7 +22,7 @@ from fasmtfl.cli import commands, main
 from fasmtfl.cli.options import MODEL_NAMES, build_parser, parse
 from fasmtfl.phantom import make_phantom
 from fasmtfl.report import page
-from fasmtfl.study.models import MODELS
+from fasmtfl.study.models import DEFAULT_MODELS, MODELS
 
 MANUAL = Path(__file__).parents[1] / "docs"
 STUDY = "features.csv --scores scores.csv --targets ADAS,MMSE"
@@ -198,9 +198,10 @@ def test_images_give_maps_from_the_models_asked_for(tmp_path, monkeypatch, run):
         "scores.csv", index=False
     )
     study = "sub-*.nii --scores scores.csv --targets ../up --covariates age"
-    status, _, err = run(f"evaluate {study} {QUICK} --out results")
+    status, _, err = run(f"evaluate {study} {QUICK} --out default")
     assert (status, err) == (0, "")
-    assert set(pd.read_csv("results/predictions.csv").model) == {"blend", "rvm", "ridge"}
+    assert tuple(pd.read_csv("default/predictions.csv").model.unique()) == DEFAULT_MODELS
+    assert run(f"evaluate {study} {QUICK} --models blend,rvm,ridge --out results")[0] == 0
     assert set(pd.read_csv("results/biomarkers.csv").model) == {"blend"}
     for name in (
         "weights_blend",

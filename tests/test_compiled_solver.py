@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import MultiTaskLasso
 
-from fasmtfl._fas import Solver
+from fasmtfl._fas import Solver, SquaredError
 
 N, P, SCORES, LAMBDA1 = 50, 12, 3, 8.0
 
@@ -34,11 +34,13 @@ def make_problem(dtype="f8", order="C", with_grams=False):
         "roots": np.ones((2, N)),
         "basis": np.full((2, 1, N), N**-0.5),
         "grams": np.array([Z.T @ Z] * 2) if with_grams else None,
-        "operator": None,
-        "memory": 1e9,
-        "poll": lambda: None,
+        "nonzero": None,
     }
     return arguments, Z, Y
+
+
+def make_solver(operator=None, **arguments):
+    return Solver(SquaredError(**arguments), lambda n_bytes: None, lambda: None, operator)
 
 
 def solve(solver, lambda2=0):
@@ -60,7 +62,7 @@ def identity_operator():
 def test_any_layout_of_x_gives_the_multi_task_lasso(dtype, order, with_grams):
     arguments, Z, Y = make_problem(dtype, order, with_grams)
     expected = MultiTaskLasso(alpha=LAMBDA1 / N, tol=1e-12).fit(Z, Y).coef_
-    assert_allclose(solve(Solver(**arguments)), expected, atol=1e-5)
+    assert_allclose(solve(make_solver(**arguments)), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["correlations", "roots", "basis", "grams"])
@@ -68,7 +70,7 @@ def test_other_column_major_arrays_are_refused(name):
     arguments = make_problem(with_grams=True)[0]
     arguments[name] = np.asfortranarray(arguments[name])
     with pytest.raises(ValueError, match="contiguous"):
-        Solver(**arguments)
+        make_solver(**arguments)
 
 
 @pytest.mark.parametrize(
@@ -78,13 +80,13 @@ def test_arrays_of_the_wrong_shape_are_refused(name):
     arguments = make_problem(with_grams=True)[0]
     arguments[name] = arguments[name][..., 1:].copy()
     with pytest.raises(ValueError, match=f"{name} has shape"):
-        Solver(**arguments)
+        make_solver(**arguments)
 
 
 def test_the_solver_keeps_its_arrays_alive():
     arguments = make_problem(with_grams=True)[0] | {"operator": identity_operator()}
-    expected = solve(Solver(**arguments), lambda2=2)
-    solver, operator = Solver(**arguments), arguments["operator"]
+    expected = solve(make_solver(**arguments), lambda2=2)
+    solver, operator = make_solver(**arguments), arguments["operator"]
     held = [weakref.ref(a) for a in (*arguments.values(), *operator.rows) if np.ndim(a)]
     del arguments, operator.rows, operator.columns
     gc.collect()

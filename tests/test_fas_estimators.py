@@ -8,7 +8,6 @@ import pytest
 from fas_reference import make_data
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -153,9 +152,8 @@ X, Y = make_data()
         ((X, with_value(Y, np.nan, np.s_[:, 2])), "Score 2 has no values"),
         ((X, Y[1:]), "60 rows but y has 59"),
         ((pd.DataFrame(X), pd.DataFrame(Y)[::-1]), "another order"),
-        ((sparse.csr_array(X), Y), "dense"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_bad_data_is_named(kind, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):

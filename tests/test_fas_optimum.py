@@ -7,10 +7,14 @@ import pytest
 from fas_reference import Reference, make_data
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LinearRegression, MultiTaskLasso, Ridge
 
-from fasmtfl import FASMTFL, fas_path, spatial_graph
+from fasmtfl import FASMTFL, FASMTFLCV, fas_path, spatial_graph
+from fasmtfl.core.sparse import nonzero_cells
+from fasmtfl.fas.stand_in import plan_pooling
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 REFERENCE_ERROR = 1e-8
@@ -58,7 +62,7 @@ def test_objective_is_within_tol_of_cvxpy(case, penalty, weighted_rows):
 @given(
     seed=st.integers(0, 1000),
     p=st.integers(4, 70),
-    t=st.integers(1, 6),
+    t=st.integers(1, 9),
     penalty=st.sampled_from(PENALTIES),
     lambda1=st.sampled_from([0.1, 3, 15]),
     lambda2=st.sampled_from([0, 3, 300]),
@@ -90,6 +94,49 @@ def test_wide_data_with_a_spatial_graph(settings):
     model = FASMTFL(graph=graph, covariates=[7], **settings).fit(X, Y)
     assert model.coef_.any(axis=0).sum() > (1024 if model.ridge else 1)
     assert_optimal(model, X, Y)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("lambda2", [0, 40])
+@pytest.mark.parametrize("shape", [(200, 14), (40, 45), (25, 1030)], ids=["tall", "square", "wide"])
+def test_scores_with_few_and_many_gaps_of_their_own(shape, lambda2, order):
+    """Some share a stand-in for their Gram matrices, and the scarcest keep their own."""
+    X, Y = make_data(*shape, 10)
+    rng = np.random.default_rng(0)
+    Y[rng.random(Y.shape) < [0, 0.1, 0.1, 0.1, 0.1, 0.1, 0.5, 0.5, 0.5, 0.75]] = np.nan
+    weights = rng.uniform(0.2, 2, len(X))
+    assert plan_pooling(~np.isnan(Y.T), weights) is not None
+    model = FASMTFL(6, lambda2, threshold=0.8, covariates=[1]).fit(X.copy(order), Y, weights)
+    assert_optimal(model, X, Y, weights)
+
+
+@pytest.mark.parametrize("layout", ["f4 C", "f8 F"])
+@pytest.mark.parametrize("ridge", [0, 30])
+def test_data_that_is_mostly_zeros(ridge, layout):
+    X, Y = make_data(30, 1100, 2, missing=0.1)
+    X = (X * (np.random.default_rng(0).random(X.shape) < 0.06)).astype(*layout.split())
+    assert nonzero_cells(X) is not None
+    model = FASMTFLCV([1], [0], [ridge], standardize=False, covariates=[3], tol=1e-6).fit(X, Y)
+    assert_optimal(model, X.astype(float), Y)
+    from_sparse = clone(model).fit(sparse.csc_array(X), Y)
+    assert_allclose(from_sparse.predict(sparse.coo_array(X)), model.predict(X), atol=1e-2)
+
+
+@given(
+    seed=st.integers(0, 1000),
+    t=st.integers(1, 6),
+    lambda1=st.sampled_from([0, 1, 15, 1000]),
+    ridge=st.sampled_from([5, 3000]),
+    max_iter=st.sampled_from([1, 3, 10_000]),
+)
+def test_the_gap_of_a_ridge_on_wide_data_is_a_true_bound(seed, t, max_iter, **settings):
+    X, Y = make_data(20, 1030, t, seed, missing=0.1)
+    settings |= {"lambda2": 0, "graph": sparse.csr_array((1030, 1030)), "covariates": [2]}
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = FASMTFL(max_iter=max_iter, **settings).fit(X, Y)
+    exact = FASMTFL(tol=1e-12, **settings).fit(X, Y)
+    ours, best = Reference(model, X, Y), Reference(exact, X, Y)
+    assert -1e-11 <= (ours.achieved() - best.achieved()) / best.null <= model.dual_gap_ + 1e-11
 
 
 @pytest.mark.parametrize("standardize", [False, True])

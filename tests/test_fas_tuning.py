@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import MultiTaskLassoCV
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSplit
 
-from fasmtfl import FASMTFL, FASMTFLCV, make_cohort
+from fasmtfl import FASMTFL, FASMTFLCV, make_cohort, spatial_graph
 
 
 def test_error_curve_equals_scikit_learns():
@@ -24,7 +24,11 @@ def test_error_curve_equals_scikit_learns():
 
 
 @pytest.mark.parametrize("cv", [KFold(3), ShuffleSplit(2, test_size=0.3, random_state=0)])
-@pytest.mark.parametrize("shape", [(60, 14), (400, 8), (40, 1100)], ids=["plain", "tall", "wide"])
+@pytest.mark.parametrize(
+    "shape",
+    [(60, 14), (400, 8), (40, 1100), (400, 8, 7)],
+    ids=["plain", "tall", "wide", "many patterns"],
+)
 def test_each_fold_learns_from_its_training_rows_alone(shape, cv):
     X, Y = make_data(*shape, missing=0.2)
     Y[::3, 1] = Y[1::3, 1] = np.nan
@@ -50,16 +54,36 @@ def test_each_fold_learns_from_its_training_rows_alone(shape, cv):
 
 
 def test_default_grid_spans_plain_fused_and_ridge_like_models():
-    cohort = make_cohort(200)
+    cohort = make_cohort(200, signal="none")
     model = FASMTFLCV().fit(cohort.X, cohort.Y)
     results = model.cv_results_
     assert ((results["lambda2"] == 0) & (results["ridge"] == 0)).any()
-    assert (results["fusion"] >= 0.01).sum() >= 40
     assert results["fusion"].max() >= 0.3
     assert results["ridge"].max() > 10 * 200
     assert results["dual_gap"].max() <= 1e-4
     assert model.dual_gap_ <= 1e-6
     assert model.lambda1_ == results["lambda1"][results["mean_error"].argmin()]
+
+
+@pytest.mark.parametrize("signal", ["focal", "diffuse"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_comes_as_low_as_the_whole_grid(signal, seed):
+    cohort = make_cohort(150, 60, 3, signal=signal, seed=seed)
+    searched = FASMTFLCV().fit(cohort.X, cohort.Y).cv_results_["mean_error"]
+    whole = FASMTFLCV(20).fit(cohort.X, cohort.Y).cv_results_["mean_error"]
+    assert len(searched) < len(whole) / 2
+    assert searched.min() < 1.005 * whole.min()
+
+
+@pytest.mark.parametrize("p", [200, 1200], ids=["narrow", "wide"])
+def test_the_search_finds_a_graph_that_helps(p):
+    rng = np.random.default_rng(0)
+    X, signs = rng.normal(size=(120, p)), np.repeat([1, -1, 0], [20, 20, p - 40])
+    Y = (X @ signs)[:, None] + 2 * rng.normal(size=(120, 2))
+    model = FASMTFLCV(graph=spatial_graph(np.ones(p))).fit(X, Y)
+    results = model.cv_results_
+    assert model.lambda2_ > 0
+    assert results["mean_error"].min() < 0.95 * results["mean_error"][results["fusion"] == 0].min()
 
 
 def test_default_path_stops_early_without_losing_the_best_point():

@@ -6,7 +6,17 @@ from scipy import sparse
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.feature_extraction.image import grid_to_graph
 
-from fasmtfl import FASMTFL, correlation_graph, graph, partial_correlation_graph, spatial_graph
+from fasmtfl import (
+    FASMTFL,
+    FASMTFLCV,
+    correlation_graph,
+    graph,
+    partial_correlation_graph,
+    spatial_graph,
+)
+from fasmtfl.core import correlations
+from fasmtfl.core.folds import make_folds
+from fasmtfl.core.moments import column_moments
 
 
 @pytest.mark.parametrize("p", [30, 1100])
@@ -89,6 +99,70 @@ def test_a_malformed_graph_is_refused(given, message):
 
 @pytest.mark.parametrize("p", [200, 2000])
 def test_a_graph_past_the_limit_is_refused(monkeypatch, p):
-    monkeypatch.setattr(graph, "MAX_EDGES", 100)
-    with pytest.raises(ValueError, match="Raise the threshold"):
+    monkeypatch.setattr(correlations, "MAX_EDGES", 100)
+    with pytest.raises(ValueError, match="thin=True, raise the threshold"):
         FASMTFL().fit(*make_data(p=p))
+
+
+def dense_data(n, p):
+    """Nearly all features correlate."""
+    X, Y = make_data(n, p)
+    return X / X.std(axis=0) + 1.3 * np.random.default_rng(1).normal(size=(n, 1)), Y
+
+
+def strongest_links(X):
+    C = np.corrcoef(X.T) - np.eye(X.shape[1])
+    kept = np.abs(C) >= np.sort(np.abs(C), axis=1)[:, [-8]]
+    return np.where((kept | kept.T) & (np.abs(C) > 0.5), C, 0)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("p", [90, 1300], ids=["narrow", "wide"])
+def test_a_thinned_graph_keeps_each_features_strongest_links(p, dtype):
+    X, Y = dense_data(50, p)
+    X = X.astype(dtype)
+    model = FASMTFL(thin=True).fit(X, Y)
+    assert model.graph_thinned_
+    assert_allclose(model.graph_.toarray(), strongest_links(X.astype(float)), atol=1e-12)
+
+
+@pytest.mark.parametrize("thin", [False, True])
+def test_one_pass_gives_each_fold_the_graph_of_its_training_rows(thin):
+    X, _ = dense_data(60, 600)
+    # These vary far more in one fold's test rows than single precision can take back out.
+    X[0, :20], X[2:, 20] = 1e7, 0
+    folds = make_folds(3, 60)
+    masks = [np.isin(np.arange(60), train).astype(float) for train, _ in folds] + [np.ones(60)]
+    *sets, whole = [correlations.RowSet(mask, column_moments(X, mask)) for mask in masks]
+    pairs = [(own, test) for own, (_, test) in zip(sets, folds, strict=True)]
+    found = correlations.EdgeRule(0.5, thin).from_rows(X, whole, pairs)
+    rows = np.delete(X[folds[0][0]], 20, axis=1)
+    C = np.corrcoef(rows.T) - np.eye(599)
+    expected = strongest_links(rows) if thin else np.where(np.abs(C) > 0.5, C, 0)
+    expected = np.insert(np.insert(expected, 20, 0, axis=0), 20, 0, axis=1)
+    assert_allclose(graph.adjacency(found[0].rows).toarray(), expected, atol=1e-9)
+    assert [edges.thinned for edges in found] == [thin] * 4
+
+
+def test_only_the_default_search_thins_and_its_fit_is_exact_on_the_graph_it_reports():
+    X, Y = dense_data(50, 90)
+    whole = correlation_graph(X).nnz
+    for exact in FASMTFL(), FASMTFLCV(3, [1], [0]), FASMTFLCV(3, thin=False):
+        assert (exact.fit(X, Y).graph_.nnz, exact.graph_thinned_) == (whole, False)
+    assert not FASMTFLCV().fit(*make_data()).graph_thinned_
+    assert FASMTFLCV().fit(X, Y).graph_thinned_
+    tuned = FASMTFLCV([5], [100], [0], thin=True).fit(X, Y)
+    given = FASMTFL(5, 100, graph=tuned.graph_, thin=True).fit(X, Y)
+    assert_allclose(given.coef_, tuned.coef_, atol=1e-9)
+    assert not given.graph_thinned_
+
+
+def test_a_thinned_graph_is_never_refused_and_links_only_within_reach(monkeypatch):
+    monkeypatch.setattr(correlations, "MAX_EDGES", 100)
+    monkeypatch.setattr(correlations, "REACH", 512)
+    X, Y = make_data(100, 2000)
+    model = FASMTFLCV().fit(X, Y)
+    later, earlier = sparse.tril(model.graph_).nonzero()
+    assert model.graph_thinned_
+    assert 500 in later - earlier
+    assert (later - earlier).max() < 1024

@@ -7,6 +7,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fasmtfl import FASMTFL, FASMTFLCV, StudyModel, evaluate, load_model, make_cohort, save_model
+from fasmtfl.core.shared import Shared
 from fasmtfl.study.baselines import CovariateRegression
 from fasmtfl.study.biomarkers import graph_additions
 from fasmtfl.study.calibration import conformal_quantiles, votes
@@ -98,7 +99,7 @@ def test_the_graph_brings_in_neighbours_of_a_feature_that_matters():
     X[:, 1:6] = (X[:, :1] + 0.3 * X[:, 1:6]) * [1, -1, 1, -1, 1]
     Y = X[:, :1] + 0.5 * rng.normal(size=(150, 2))
     model = FASMTFLCV([20], [2000], [0]).fit(X, Y)
-    columns, neighbours, edges = astuple(graph_additions(model, check_study(X, Y)))
+    columns, neighbours, edges = astuple(graph_additions(model, check_study(X, Y), Shared()))
     plain = FASMTFL(20, 0).fit(X, Y).coef_.any(axis=0)
     assert columns.tolist() == np.flatnonzero(model.coef_.any(axis=0) & ~plain).tolist() != []
     assert plain[neighbours].all()

@@ -1,11 +1,10 @@
 """A weighted average of sparse linear models and kernel models."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 
 from fasmtfl.blend.parts import Part, Validation
 from fasmtfl.blend.ranks import Ranking
@@ -15,14 +14,15 @@ from fasmtfl.blend.weights import stacking_weights
 from fasmtfl.core.arrays import Features, Floats, Mask
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.estimator import TunedRegressor
-from fasmtfl.core.folds import make_folds
 from fasmtfl.core.forms import Function, LinearForm, standardize_coef
 from fasmtfl.core.moments import column_moments
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.scores import AdjustedScores, score_spread
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.fas.params import NO_GRAPH_OR_RIDGE, check_fas_params
+from fasmtfl.fas.tuner import Tuner
 from fasmtfl.kernel.data import KernelData
 
 
@@ -98,34 +98,30 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' blended (rows, scores) predictions."""
-        return np.vecdot(self.fit_parts(X, y, groups), self.weights_)
+        return self.fit_sharing(X, y, groups, Shared())
+
+    def fit_sharing(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
+    ) -> Floats:
+        return np.vecdot(self._fit_parts(X, y, groups, shared), self.weights_)
 
     def fit_parts(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Floats:
         """Fit, and return the folds' predictions by each part, as (rows, scores, components)."""
-        return self._fit_parts(X, y, groups, thorough=True)
-
-    def fit_each(
-        self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
-    ) -> Iterator[Self]:
-        """Yield a fitted clone for each y, whose FAS-MTFL part is tuned as by its `fit_each`."""
-        for y in ys:
-            model = clone(self)
-            model._fit_parts(X, y, groups, thorough=False)
-            yield model
+        return self._fit_parts(X, y, groups, Shared())
 
     def _fit_parts(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, thorough: bool
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:
         fas_params = check_fas_params(self.fas_params)
         training = self._start_fit(X, y, self.covariates, groups)
         data = KernelData.of(training, self.standardize)
-        folds = make_folds(self.cv, len(training.Y), training.groups)
+        folds = Tuner.of(shared, training, self.cv, self.n_jobs).folds
         with single_threaded_blas:
             scores = AdjustedScores(training.Y, data.design)
             validation = Validation(data, scores, folds, training.units, self.n_jobs)
             self.ranking_ = Ranking.fit(training.X, data.features.index, training.n_units)
             ranks = self.ranking_.apply(training.X)
-            on_values = self._fit_values(validation, fas_params, thorough)
+            on_values = self._fit_values(validation, fas_params, shared)
             on_ranks = self._fit_ranks(validation, ranks)
             named = on_values | on_ranks
             parts = list(named.values())
@@ -161,36 +157,36 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
         )
 
     def _fit_values(
-        self, validation: Validation, params: dict[str, Any], thorough: bool
+        self, validation: Validation, params: dict[str, Any], shared: Shared
     ) -> dict[str, Part]:
         """The parts that read the features as they are."""
         X, Y = validation.data.features.X, validation.scores.Y
         model = self._sparse_model(
             validation, graph=self.graph, standardize=self.standardize, **params
         )
-        self.linear_, folds = next(model.fit_each_on_folds(X, [Y], validation.folds, thorough))
+        self.linear_, folds = model, model.fit_folds(X, Y, None, shared)
         fas = Part(self.linear_.function_, folds.predictions, self.linear_.converged_)
         ridge, shared_ridge = fit_ridges(validation)
         whole = np.linalg.norm(self.linear_.standardized_coef_, axis=0)
         selected_rbf, selected_rvm = fit_selected(validation, np.vstack([folds.importances, whole]))
         return {
             "fas": fas,
-            "lasso": self._fit_lassos(validation, fas),
+            "lasso": self._fit_lassos(validation, fas, shared),
             "ridge": ridge,
             "shared_ridge": shared_ridge,
             "selected_rbf": selected_rbf,
             "selected_rvm": selected_rvm,
         }
 
-    def _fit_lassos(self, validation: Validation, fas: Part) -> Part:
+    def _fit_lassos(self, validation: Validation, fas: Part, shared: Shared) -> Part:
         """A score with too few values to tune a lasso of its own keeps the joint model."""
         X, Y = validation.data.features.X, validation.scores.Y
         coef, intercept = fas.function.linear.coef.copy(), fas.function.linear.intercept.copy()
         held_out, converged = fas.held_out.copy(), True
         tunable = np.flatnonzero((~np.isnan(Y + held_out)).any(axis=0))
-        model = self._sparse_model(validation, standardize=self.standardize, **NO_GRAPH_OR_RIDGE)
-        lassos = model.fit_each_on_folds(X, Y.T[tunable], validation.folds)
-        for k, (lasso, folds) in zip(tunable, lassos, strict=True):
+        lasso = self._sparse_model(validation, standardize=self.standardize, **NO_GRAPH_OR_RIDGE)
+        for k in tunable:
+            folds = lasso.fit_folds(X, Y[:, k], None, shared)
             coef[k], intercept[k] = lasso.coef_, lasso.intercept_
             held_out[:, k] = folds.predictions[:, 0]
             converged &= lasso.converged_
@@ -202,7 +198,7 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
         spread = score_spread(Y)
         unit = np.where(spread, spread, 1)
         model = self._sparse_model(validation, standardize=False, **NO_GRAPH_OR_RIDGE)
-        model, folds = next(model.fit_each_on_folds(ranks, [Y / unit], validation.folds))
+        folds = model.set_params(cv=validation.folds).fit_folds(ranks, Y / unit, None, Shared())
         form = LinearForm(model.coef_ * unit[:, None], model.intercept_ * unit)
         moments = column_moments(ranks)
         centred = Columns.centred(ranks, moments, standardize=False).take(features.index)

@@ -43,7 +43,7 @@ _READING = ("id", "visit", "id_pattern", "where", "missing", "recode", "images")
 _TRAINING = ("targets", "covariates", "categorical", "groups", "blocks", "include", "exclude")
 _IMAGES = ("mask", "voxel_size", "smooth", "icv")
 _OF_COHORTS = (*_READING, *_TRAINING, *_IMAGES)
-_FAS = ("penalty", "threshold", "weighted", "lambda1s", "lambda2s", "ridges")
+_FAS = ("penalty", "threshold", "weighted", "thin", "lambda1s", "lambda2s", "ridges")
 _UNBOUNDED = "Some intervals are infinite: the model had too few subjects for this level."
 _HOLDS_ROWS = "This model's file holds every subject's features. Share it only as you would them."
 

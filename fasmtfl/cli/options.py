@@ -191,7 +191,7 @@ def _protocol(parser: argparse.ArgumentParser) -> None:
         type=_models,
         metavar="A,B",
         help=f"from {', '.join(MODEL_NAMES)}; the answer is about the first "
-        "(default: the first six, or blend, rvm and ridge for images)",
+        "(default: the first six)",
     )
     add("--folds", type=_count(2), default=10, metavar="N", help="outer folds (default: 10)")
     _inner_folds(add)
@@ -244,6 +244,13 @@ def _penalties(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         default=None,
         help="keep only the sign of each link",
+    )
+    add(
+        "--whole-graph",
+        dest="thin",
+        action="store_false",
+        default=None,
+        help="keep every link of a dense correlation graph, which is much slower",
     )
     add(
         "--penalty", choices=("fused", "laplacian", "lasso"), help="the graph term (default: fused)"

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import check_array, check_random_state
 
 from fasmtfl.core.arrays import Features, Floats
+from fasmtfl.core.memory import require_memory
 
 _FEATURE_TYPES = (np.float64, np.float32)
 
@@ -79,8 +81,18 @@ def check_features(X: ArrayLike) -> Features:
     plain = type(values) is np.ndarray and values.dtype in _FEATURE_TYPES
     if plain and values.ndim == 2 and values.size and values.flags.aligned:  # type: ignore[union-attr]
         return values  # type: ignore[return-value]
+    if sparse.issparse(X):
+        X = _dense(X)
     checked = check_array(X, dtype=_FEATURE_TYPES, ensure_all_finite=False, input_name="X")
     return np.require(checked, requirements=["ALIGNED", "ENSUREARRAY"])
+
+
+def _dense(matrix: Any) -> Features:
+    """Solvers find the zeros of wide data themselves, and gain nothing from being given them."""
+    matrix = check_array(matrix, "csr", dtype=_FEATURE_TYPES, ensure_all_finite=False)
+    n_bytes = matrix.dtype.itemsize * matrix.shape[0] * matrix.shape[1]
+    require_memory(n_bytes, "A dense copy of the sparse X", "Use fewer rows or columns.")
+    return matrix.toarray()
 
 
 def check_scores(y: ArrayLike | None, n_rows: int) -> Floats:

@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
 from sklearn.metrics import r2_score
-from sklearn.utils import assert_all_finite
+from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fasmtfl.core.arrays import Features, Floats, Indices
 from fasmtfl.core.checks import check_features, check_same_rows, check_scores, check_weights
 from fasmtfl.core.forms import Function
 from fasmtfl.core.parallel import checkpoint, single_threaded_blas
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.core.training import Training, check_training, score_names
 
@@ -90,6 +91,11 @@ class ScoreRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Stored, AB
     def __sklearn_is_fitted__(self) -> bool:
         return "converged_" in vars(self)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _start_fit(
         self,
         X: ArrayLike,
@@ -145,6 +151,12 @@ class TunedRegressor(ScoreRegressor):
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' (rows, scores) predictions at the chosen settings."""
+
+    def fit_sharing(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
+    ) -> Floats:
+        """`fit_out_of_fold`, without the work that another estimator has left in `shared`."""
+        return self.fit_out_of_fold(X, y, groups)
 
 
 class FunctionRegressor(ScoreRegressor):

@@ -20,9 +20,14 @@ def available_memory() -> float:
     return min(tightest_limit().free, task_share.get())
 
 
+def fits_memory(n_bytes: float) -> bool:
+    """Whether the caller may take so many bytes."""
+    return n_bytes <= _TRIVIAL or n_bytes <= available_memory()
+
+
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
     """Refuse a job that cannot fit in memory, before anything is allocated for it."""
-    if n_bytes > _TRIVIAL and n_bytes > available_memory():
+    if not fits_memory(n_bytes):
         raise refusal(f"{job} needs {_size(n_bytes)}. {remedy}")
 
 

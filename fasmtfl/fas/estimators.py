@@ -10,23 +10,23 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 
-from fasmtfl.core.arrays import Floats, reciprocal
+from fasmtfl.core.arrays import Floats
 from fasmtfl.core.checks import check_number
 from fasmtfl.core.estimator import FunctionRegressor, TunedRegressor
-from fasmtfl.core.folds import Fold, make_folds
 from fasmtfl.core.forms import Function
 from fasmtfl.core.parallel import single_threaded_blas
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.core.training import Training
+from fasmtfl.fas.fit import Fit, fit_at
+from fasmtfl.fas.graph_terms import GraphSettings, no_terms
 from fasmtfl.fas.grid import DEFAULT_FUSION, DEFAULT_LAMBDA1, PenaltyGrid, fusion_lambda2
 from fasmtfl.fas.problem import Problem
-from fasmtfl.fas.search import FoldFits, Search
-from fasmtfl.fas.solve import MAX_ITER, Solver, Stopping, report_convergence
-from fasmtfl.fas.training_sets import Structure, TrainingSets
+from fasmtfl.fas.solve import MAX_ITER, Stopping, report_convergence
+from fasmtfl.fas.training_sets import TrainingSets
+from fasmtfl.fas.tuner import FoldFits, Tuner, Tuning
 from fasmtfl.graph import adjacency
 
-_REFIT_TOL = 1e-6
-_TIE = 1e-9  # relative difference of two validation errors
 _LARGEST_START = 100  # standardised weight; beyond it, the last fit was to data in other units
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
@@ -48,30 +48,22 @@ class _SparseRegressor(FunctionRegressor):
     dual_gap_: Annotated[float, Key("dual_gap")]
     n_iter_: Annotated[int, Key("n_iter")]
     graph_: Annotated[sparse.csr_array, Key("graph", "columns columns")]
+    graph_thinned_: Annotated[bool, Key("graph_thinned")]
 
     def tuned_settings(self) -> dict[str, Any]:
         return {"lambda1": self.lambda1_, "lambda2": self.lambda2_, "ridge": self.ridge_}
 
-    def _structure(self) -> Structure:
-        return Structure(self.penalty, self.graph, self.threshold, self.weighted, self.standardize)
+    def _graph_settings(self, thin: bool) -> GraphSettings:
+        return GraphSettings.of(
+            self.n_features_in_, self.penalty, self.graph, self.threshold, self.weighted, thin
+        )
 
-    def _solve(
-        self,
-        sets: TrainingSets,
-        problem: Problem,
-        penalties: Iterable[float],
-        stopping: Stopping,
-        start: Floats | None = None,
-    ) -> Floats:
-        """Fit at one (lambda1, lambda2, ridge), set the attributes, and return the gap."""
-        self.lambda1_, self.lambda2_, self.ridge_ = row = [float(value) for value in penalties]
-        graph = sets.graphs[-1]
-        solved = Solver(problem, graph.operator, start).solve(np.array([row]), stopping)
-        form = sets.for_caller(solved.first)
-        self.function_, self.feature_weights_ = Function(form), problem.standardized(form.coef)
-        self.dual_gap_, self.n_iter_ = float(solved.gaps[0]), int(solved.n_iters[0])
-        self.lambda_max_, self.graph_ = problem.lambda_max, adjacency(graph.edges)
-        return solved.gaps
+    def _keep(self, fit: Fit) -> None:
+        self.lambda1_, self.lambda2_, self.ridge_ = fit.penalties
+        self.function_, self.feature_weights_ = Function(fit.form), fit.standardized
+        self.dual_gap_, self.n_iter_ = float(fit.gaps[0]), fit.n_iter
+        self.graph_, self.graph_thinned_ = adjacency(fit.edges.rows), fit.edges.thinned
+        self.lambda_max_ = fit.lambda_max
 
 
 class FASMTFL(_SparseRegressor, kind="FASMTFL"):
@@ -97,6 +89,9 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
         Features are linked where their correlation's magnitude is above it.
     weighted : bool
         Whether edges keep their weights, or only their signs.
+    thin : bool
+        Whether a correlation graph of over 16 edges per feature keeps only each feature's 8
+        strongest, and links no columns that lie over about 20,000 apart.
     covariates : names or positions of columns of X
         They are not penalised, and are outside the graph.
     standardize : bool
@@ -117,6 +112,7 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
     lambda1_, lambda2_, ridge_ : the penalties used
     lambda_max_ : the least lambda1 at which plain MTFL selects nothing
     graph_ : the symmetric sparse matrix of the edges used; empty if no graph was needed
+    graph_thinned_ : whether `thin` may have left edges out
     """
 
     def __init__(
@@ -129,6 +125,7 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
         graph: Any = "correlation",
         threshold: float = 0.5,
         weighted: bool = True,
+        thin: bool = False,
         covariates: Any = None,
         standardize: bool = True,
         tol: float = 1e-6,
@@ -142,6 +139,7 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
         self.graph = graph
         self.threshold = threshold
         self.weighted = weighted
+        self.thin = thin
         self.covariates = covariates
         self.standardize = standardize
         self.tol = tol
@@ -166,17 +164,22 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
         start = np.ascontiguousarray(self.function_.linear.coef) if is_warm else None
         data = self._start_fit(X, y, self.covariates, groups, sample_weight)
+        graph = self._graph_settings(self.thin)
         with single_threaded_blas:
-            sets = TrainingSets(data, self._structure(), with_graph=lambda2 != 0, many_fits=False)
+            # A graph that takes all correlations gives the Gram matrix for nothing.
+            with_grams = lambda2 != 0 and graph.correlates
+            sets = TrainingSets(data, self.standardize, with_grams=with_grams)
+            (term,) = no_terms(sets) if lambda2 == 0 else graph.terms(sets)
             (problem,) = sets.problems(data.Y)
             if lambda1 is None:
                 lambda1 = DEFAULT_LAMBDA1 * problem.lambda_max
             if lambda2 is None:
-                lambda2 = fusion_lambda2(DEFAULT_FUSION, lambda1, sets.graphs[-1].operator)
+                lambda2 = fusion_lambda2(DEFAULT_FUSION, lambda1, term.operator)
             if start is not None and not _is_useful_start(start, problem):
                 start = None
-            gap = self._solve(sets, problem, (lambda1, lambda2, ridge), stopping, start)
-        self.converged_ = report_convergence(gap, stopping)
+            fit = fit_at(sets, problem, term, (lambda1, lambda2, ridge), stopping, start)
+        self._keep(fit)
+        self.converged_ = report_convergence(fit.gaps, stopping)
         return self
 
 
@@ -207,8 +210,9 @@ def _queries_unnamed_numbers(fit: _Fit) -> _Fit:
 class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
     """`FASMTFL` with its three penalties chosen by cross-validation, then refitted on all rows.
 
-    The default grid is relative to the data. It has plain MTFL, four strengths of fusion and five
-    of ridge, each along a path of lambda1 that stops once the error has clearly turned.
+    The default grid is relative to the data. Plain MTFL goes down a path of lambda1 until the error
+    has clearly turned. Up to five strengths of ridge and four of fusion are then tried near its
+    best point, for as long as they may still win.
 
     Parameters
     ----------
@@ -220,6 +224,8 @@ class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
     eps : float or None
         The end of the path. None is 0.01, and lets the default path go on to 0.0001 for as long
         as the error falls.
+    thin : bool or None
+        None thins a dense graph unless `lambda2s` are given.
     cv : a number of folds, a splitter or a list of (train, test)
     n_jobs : int or None
     tol : float
@@ -253,6 +259,7 @@ class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
         graph: Any = "correlation",
         threshold: float = 0.5,
         weighted: bool = True,
+        thin: bool | None = None,
         covariates: Any = None,
         standardize: bool = True,
         max_iter: int = MAX_ITER,
@@ -268,6 +275,7 @@ class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
         self.graph = graph
         self.threshold = threshold
         self.weighted = weighted
+        self.thin = thin
         self.covariates = covariates
         self.standardize = standardize
         self.max_iter = max_iter
@@ -282,87 +290,48 @@ class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
     ) -> Self:
         """Tune and refit. Rows of one group, such as a subject's visits, stay in one fold."""
         data = self._start_fit(X, y, self.covariates, groups, sample_weight)
-        with single_threaded_blas:
-            self._tune(self._training_sets(data), data.Y)
+        self._tune(data, Tuner.of(Shared(), data, self.cv, self.n_jobs), Shared())
         return self
+
+    def fit_sharing(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
+    ) -> Floats:
+        return self.fit_folds(X, y, groups, shared).predictions
 
     def fit_out_of_fold(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
+        return self.fit_sharing(X, y, groups, Shared())
+
+    def fit_folds(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
+    ) -> FoldFits:
+        """Fit, and return the folds' models at the chosen penalties."""
         data = self._start_fit(X, y, self.covariates, groups)
-        with single_threaded_blas:
-            return self._fold_fits(self._tune(self._training_sets(data), data.Y)).predictions
+        return self._tune(data, Tuner.of(shared, data, self.cv, self.n_jobs), shared)
 
     def fit_each(
         self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
     ) -> Iterator[Self]:
-        """Yield a fitted clone for each y. Folds, Gram matrices and graphs are made once.
-
-        Meant for permutations, so every default branch ends as soon as its error has turned, and
-        `cv_results_` may have fewer points than after `fit`.
-        """
-        return (model for model, _ in self._tune_each(X, ys, groups, None, thorough=False))
-
-    def fit_each_on_folds(
-        self, X: ArrayLike, ys: Iterable[ArrayLike], folds: list[Fold], thorough: bool = True
-    ) -> Iterator[tuple[Self, FoldFits]]:
-        """For each y, a clone tuned on these folds, and their models at the chosen penalties."""
-        for model, search in self._tune_each(X, ys, None, folds, thorough):
-            yield model, model._fold_fits(search)
-
-    def _tune_each(
-        self,
-        X: ArrayLike,
-        ys: Iterable[ArrayLike],
-        groups: ArrayLike | None,
-        folds: list[Fold] | None,
-        thorough: bool,
-    ) -> Iterator[tuple[Self, Search]]:
-        sets = None
+        """Yield a fitted clone for each y. Folds, Gram matrices and graphs are made once."""
+        of_features = Shared()
         for y in ys:
             model = clone(self)
             data = model._start_fit(X, y, self.covariates, groups)
-            with single_threaded_blas:
-                sets = sets or self._training_sets(data, folds)
-                search = model._tune(sets, data.Y, thorough)
-            yield model, search
+            model._tune(data, Tuner.of(of_features, data, self.cv, self.n_jobs), Shared())
+            yield model
 
-    def _fold_fits(self, search: Search) -> FoldFits:
+    def _tune(self, data: Training, tuner: Tuner, shared: Shared) -> FoldFits:
+        grid = PenaltyGrid(self.lambda1s, self.lambda2s, self.ridges, self.eps)
+        graph = self._graph_settings(self.lambda2s is None if self.thin is None else self.thin)
+        stopping = Stopping(self.tol, self.max_iter)
+        tuning = Tuning(grid, graph if grid.needs_graph else None, self.standardize, stopping)
         with single_threaded_blas:
-            return search.fold_fits(np.array([self.lambda1_, self.lambda2_, self.ridge_]))
-
-    def _grid(self, thorough: bool = True) -> PenaltyGrid:
-        return PenaltyGrid(self.lambda1s, self.lambda2s, self.ridges, self.eps, thorough)
-
-    def _training_sets(self, data: Training, folds: list[Fold] | None = None) -> TrainingSets:
-        return TrainingSets(
-            data,
-            self._structure(),
-            folds or make_folds(self.cv, len(data.X), data.groups),
-            with_graph=self._grid().needs_graph,
-            many_fits=True,
-            n_jobs=self.n_jobs,
+            tuned = tuner.tune(data.Y, tuning, shared)
+        self._keep(tuned.fit)
+        self.cv_results_ = tuned.results
+        self.converged_ = report_convergence(tuned.gaps, stopping) & report_convergence(
+            tuned.fit.gaps, tuning.refit
         )
-
-    def _tune(self, sets: TrainingSets, Y: Floats, thorough: bool = True) -> Search:
-        tuning = Stopping(self.tol, self.max_iter)
-        search, operator = Search(sets, Y, tuning), sets.graphs[-1].operator
-        curve = search.run(self._grid(thorough).branches(search.whole, operator), self.n_jobs)
-        lambda1, lambda2, ridge = curve.penalties.T.copy()
-        errors = curve.errors.mean(axis=1)
-        self.cv_results_ = {
-            "lambda1": lambda1,
-            "lambda2": lambda2,
-            "ridge": ridge,
-            "fusion": lambda2 * reciprocal(fusion_lambda2(1, lambda1, operator)),
-            "mean_error": errors,
-            "std_error": curve.errors.std(axis=1),
-            "dual_gap": curve.gaps.max(axis=1),
-        }
-        # Ties, to rounding, go to the first point: the simplest model.
-        best = np.argmax(errors <= errors.min() * (1 + _TIE))
-        refit = Stopping(min(self.tol, _REFIT_TOL), self.max_iter)
-        gap = self._solve(sets, search.whole, curve.penalties[best], refit)
-        self.converged_ = report_convergence(curve.gaps, tuning) & report_convergence(gap, refit)
-        return search
+        return tuned.folds

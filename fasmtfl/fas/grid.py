@@ -20,33 +20,36 @@ DEFAULT_EPS = 0.01
 _RIDGE_FEATURES = 500  # past this many features, the best ridge grows with their number
 _PLAIN_POINTS = 30  # per hundredfold fall of lambda1
 _LEAST_EPS = 1e-12
-_DEEPEST = 1e-4  # of lambda_max, reached only while the error keeps falling
 _MAX_POINTS = 100_000
 
 
 @dataclass(frozen=True)
 class _Defaults:
-    fusions: tuple[float, ...]  # strengths of the graph term, relative to the group term
+    """Each strength is given with the one that it follows; 0 is the model without that term."""
+
+    fusions: dict[float, float]  # strengths of the graph term, relative to the group term
     fused_points: int
-    least_fused_points: int
-    ridges: tuple[float, ...]  # relative to the Gram matrix's diagonal
+    ridges: dict[float, float]  # relative to the Gram matrix's diagonal
     ridge_points: int  # few, as the error changes slowly under a ridge
-    least_ridge_points: int
 
 
-_USUAL = _Defaults((0.03, 0.1, 0.3, 1), 20, 10, (0.25, 1, 4, 16, 64), 10, 1)
-# On voxels these branches select thousands of features, and take nearly all of the time. A ridge
-# branch is solved whole, so that only one fold at a time holds its copy of them.
-_WIDE = _Defaults((0.1, 0.3), 12, 1, (0.25, 2, 16), 5, 5)
+_USUAL = _Defaults(
+    {0.3: 0, 1: 0.3, 0.1: 0.3, 0.03: 0.1}, 20, {0.25: 0, 1: 0.25, 4: 1, 16: 4, 64: 16}, 10
+)
+# On voxels these branches select thousands of features, and take nearly all of the time.
+_WIDE = _Defaults({0.3: 0, 0.1: 0.3}, 12, {0.25: 0, 2: 0.25, 16: 2}, 5)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Branch:
-    """Penalties that are solved in order, each from the one before."""
+    """Penalties along which lambda1 falls."""
 
     penalties: Floats  # (points, 3): lambda1, lambda2, ridge
-    required: int  # points that are always solved
-    usual: int  # points that are solved unless the error has clearly turned
+    depths: Floats  # logarithms of lambda1's fall; like branches are best at like depths
+    usual: int  # points, beyond which the error must still be falling
+    is_whole: bool  # whether every point is to be solved
+    follows: "Branch | None"  # a like branch, near whose best point this one is searched
+    complexity: tuple[float, float]  # its graph term and ridge, to sort by
 
 
 def check_values(name: str, values: Any) -> Floats:
@@ -86,7 +89,6 @@ class PenaltyGrid:
     lambda2s: Any
     ridges: Any
     eps: float | None
-    thorough: bool = True  # solve the least fused points even after the error has turned
 
     @property
     def needs_graph(self) -> bool:
@@ -94,44 +96,55 @@ class PenaltyGrid:
         return self.lambda2s is None or bool(check_values("lambda2s", self.lambda2s).any())
 
     def branches(self, problem: Problem, operator: Operator | None) -> list[Branch]:
-        """Every pairing of a lambda2 with a ridge, but no default one with another."""
-        defaults = _WIDE if is_wide(problem.training.features.X) else _USUAL
-        fusions: list[tuple[float, float]]
+        """Every pairing of a lambda2 with a ridge, but no default one with another.
+
+        A branch comes after the one that it follows.
+        """
+        defaults = _WIDE if is_wide(problem.X) else _USUAL
         if self.lambda2s is None:
-            fusions = [(b, 0) for b in (0, *(defaults.fusions if operator else ()))]
+            fusions = [0, *(defaults.fusions if operator else ())]
         else:
-            fusions = [(0, value) for value in check_values("lambda2s", self.lambda2s)[::-1]]
+            fusions = check_values("lambda2s", self.lambda2s)[::-1].tolist()
         if self.ridges is None:
-            ridges = np.array([0, *defaults.ridges]) * _ridge_unit(problem)
+            ridges, unit = [0, *defaults.ridges], _ridge_unit(problem)
         else:
-            ridges = check_values("ridges", self.ridges)[::-1]
-        branches = []
-        for (strength, lambda2), ridge in product(fusions, ridges):
+            ridges, unit = check_values("ridges", self.ridges)[::-1].tolist(), 1
+        branches: dict[tuple[float, float], Branch] = {}
+        for fusion, ridge in product(fusions, ridges):
+            strength, lambda2 = (fusion, 0) if self.lambda2s is None else (0, fusion)
             if strength and ridge and self.ridges is None:
                 continue
-            lambda1s, required, usual = self._path(problem.lambda_max, defaults, strength, ridge)
+            leader = None
+            if self.lambda1s is None and strength:
+                leader = branches[defaults.fusions[fusion], ridge]
+            elif self.lambda1s is None and ridge and self.ridges is None:
+                leader = branches[fusion, defaults.ridges[ridge]]
+            lambda1s, depths, usual = self._path(problem.lambda_max, defaults, strength, ridge)
             lambda2s = lambda2 + fusion_lambda2(strength, lambda1s, operator)
-            branches.append(Branch(stack_penalties(lambda1s, lambda2s, ridge), required, usual))
-        return branches
+            penalties = stack_penalties(lambda1s, lambda2s, ridge * unit)
+            is_whole = self.lambda1s is not None
+            branches[fusion, ridge] = Branch(
+                penalties, depths, usual, is_whole, leader, (fusion, ridge)
+            )
+        return list(branches.values())
 
     def _path(
         self, top: float, defaults: _Defaults, strength: float, ridge: float
-    ) -> tuple[Floats, int, int]:
+    ) -> tuple[Floats, Floats, int]:
         if self.lambda1s is not None:
             values = lambda1_values(self.lambda1s, self.eps, top)
-            return values, len(values), len(values)
-        required, usual = 1, _PLAIN_POINTS
+            return values, np.zeros(len(values)), len(values)
+        usual = _PLAIN_POINTS
         if strength:
-            required = defaults.least_fused_points if self.thorough else 1
             usual = defaults.fused_points
         elif ridge:
-            required, usual = defaults.least_ridge_points, defaults.ridge_points
+            usual = defaults.ridge_points
         eps = _check_eps(self.eps)
-        shares = np.geomspace(1, eps or DEFAULT_EPS, usual)
-        if eps is None and not ridge:
-            shares = np.geomspace(1, _DEEPEST, 2 * usual - 1)
+        # Without a ridge, the path may go as far again while the error keeps falling.
+        count = 2 * usual - 1 if eps is None and not ridge else usual
+        depths = np.arange(count) * (-np.log(eps or DEFAULT_EPS) / (usual - 1))
         # The graph term shrinks too, so with it the path starts lower.
-        return top / (1 + strength) * shares, required, usual
+        return top / (1 + strength) * np.exp(-depths), depths, usual
 
 
 def _ridge_unit(problem: Problem) -> float:

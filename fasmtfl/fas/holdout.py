@@ -7,20 +7,24 @@ from fasmtfl.core.arrays import Features, Floats, Indices, reciprocal
 from fasmtfl.core.forms import LinearForm
 from fasmtfl.core.moments import products
 from fasmtfl.core.scatter import Scatter
+from fasmtfl.fas.problem import Problem
+from fasmtfl.fas.training_sets import TrainingSets
 
 
 class RowHoldout:
     """Computes errors from the test rows. `scores` and the cells' `weights` are (scores, rows)."""
 
-    def __init__(self, X: Features, scores: Floats, weights: Floats) -> None:
-        self._columns = X.T.copy(order="C")
-        self._scores, self._weights = np.ascontiguousarray(scores), np.ascontiguousarray(weights)
+    def __init__(self, X: Features, rows: Indices, scores: Floats, weights: Floats) -> None:
+        self._X, self._rows = X, rows.astype(np.intc)
+        self._cells = np.ascontiguousarray(scores), np.ascontiguousarray(weights)
+        size = len(scores) * (sum(X.shape) + len(rows))
+        self._scratch = np.empty(X.shape[1], np.intc), np.empty(size)
 
     def errors(self, forms: LinearForm) -> Floats:
         """The weighted sum of squared errors of each of the stacked `forms`."""
-        errors, scratch = np.zeros(len(forms.coef)), np.empty(self._scores.shape[1])
+        errors = np.zeros(len(forms.coef))
         add_squared_errors(
-            self._columns, forms.coef, forms.intercept, self._scores, self._weights, scratch, errors
+            self._X, self._rows, forms.coef, forms.intercept, *self._cells, *self._scratch, errors
         )
         return errors
 
@@ -54,3 +58,22 @@ class ScatterHoldout:
             quadratic = np.vecdot(coefs[:, own] @ scatter[used][:, used], coefs[:, own])
             squares[:, own] += quadratic * self._scatter_weights[own]
         return (squares + self._totals * bias**2).sum(axis=1)
+
+
+def make_holdout(
+    sets: TrainingSets, fold: int, problem: Problem, Y: Floats, spread: Floats
+) -> RowHoldout | ScatterHoldout | None:
+    """For scores with this `spread`; None if the fold has no cell to test."""
+    rows = sets.folds[fold][1]
+    scores = Y[rows].T
+    missing = np.isnan(scores)
+    # A score that the fold never saw says nothing about the penalties.
+    weights = (~missing & problem.learned[:, None]) * sets.weights[rows]
+    if not weights.any():
+        return None
+    weights *= reciprocal(spread**2 * weights.sum())[:, None]
+    scores[missing] = 0
+    if not sets.test_scatters:
+        return RowHoldout(sets.X, rows, scores, weights)
+    parts = [each[fold] for each in sets.test_scatters]
+    return ScatterHoldout(sets.X[rows], scores, weights, parts, problem.pattern)

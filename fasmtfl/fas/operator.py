@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fasmtfl import _edges
-from fasmtfl.graph import SparseRows
+from fasmtfl.core.sparse import SparseRows
 
 PENALTIES = ("fused", "laplacian", "lasso")
 
@@ -30,7 +30,7 @@ def build_operator(edges: SparseRows, penalty: str, n_features: int) -> Operator
         return None
     if penalty == "fused":
         rows = SparseRows(*_edges.incidence(edges, 1 / n_edges))
-        columns = SparseRows(*_edges.transposed(rows, size))
+        columns = rows.transposed(size)
     else:
         rows = columns = SparseRows(*_edges.symmetric(edges, -1 / n_edges, True))
     return Operator(rows, columns, float(np.abs(rows.values).sum()) / n_features)

@@ -6,7 +6,7 @@ from typing import Any
 from fasmtfl.core.checks import check_choice
 
 NO_GRAPH_OR_RIDGE: dict[str, Any] = {"lambda2s": [0], "ridges": [0]}  # plain MTFL
-GRAPH_PARAMS = ("penalty", "threshold", "weighted")
+GRAPH_PARAMS = ("penalty", "threshold", "weighted", "thin")
 PATH_PARAMS = ("lambda1s", "eps", "max_iter")  # all that plain MTFL has
 FAS_PARAMS = (*PATH_PARAMS, "lambda2s", "ridges", *GRAPH_PARAMS)
 

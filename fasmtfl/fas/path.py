@@ -10,9 +10,10 @@ from fasmtfl.core.arrays import Floats
 from fasmtfl.core.checks import check_number
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.training import check_training
+from fasmtfl.fas.graph_terms import GraphSettings
 from fasmtfl.fas.grid import DEFAULT_FUSION, fusion_lambda2, lambda1_values, stack_penalties
 from fasmtfl.fas.solve import MAX_ITER, Solver, Stopping, report_convergence
-from fasmtfl.fas.training_sets import Structure, TrainingSets
+from fasmtfl.fas.training_sets import TrainingSets
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def fas_path(
     graph: Any = "correlation",
     threshold: float = 0.5,
     weighted: bool = True,
+    thin: bool = False,
     covariates: Any = None,
     standardize: bool = True,
 ) -> Path:
@@ -60,10 +62,11 @@ def fas_path(
     stopping, ridge = Stopping(tol, max_iter), check_number("ridge", ridge)
     with_graph = lambda2 is None or check_number("lambda2", lambda2) > 0
     data = check_training(X, y, covariates, sample_weight=sample_weight)
-    structure = Structure(penalty, graph, threshold, weighted, standardize)
+    settings = GraphSettings.of(data.X.shape[1], penalty, graph, threshold, weighted, thin)
     with single_threaded_blas:
-        sets = TrainingSets(data, structure, with_graph=with_graph, many_fits=True)
-        (problem,), operator = sets.problems(data.Y), sets.graphs[-1].operator
+        sets = TrainingSets(data, standardize, with_grams=True)
+        (problem,) = sets.problems(data.Y)
+        operator = settings.terms(sets)[-1].operator if with_graph else None
         values = lambda1_values(lambda1s, eps, problem.lambda_max)
         relative = fusion_lambda2(DEFAULT_FUSION, values, operator)
         penalties = stack_penalties(values, relative if lambda2 is None else lambda2, ridge)

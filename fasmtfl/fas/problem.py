@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fasmtfl.core.arrays import Floats, Indices, Mask, reciprocal
+from fasmtfl.core.arrays import Features, Floats, Indices, Mask, reciprocal
 from fasmtfl.core.forms import LinearForm, standardize_coef
 from fasmtfl.core.moments import Moments, products
 from fasmtfl.core.scores import score_moments
+from fasmtfl.fas.stand_in import StandIn
 from fasmtfl.fas.training_set import Patterns, TrainingSet
 
 _ROUNDING = 1e-11  # of a correlation
@@ -19,8 +20,10 @@ _ROUNDING = 1e-11  # of a correlation
 class Problem:
     """Scaled scores on scaled columns, with the intercept and covariates projected out."""
 
+    X: Features
     training: TrainingSet
     patterns: Patterns
+    stand_in: StandIn | None
     pattern: Indices  # of each score
     scores: Moments
     score_unit: Floats  # what the scores were divided by
@@ -65,7 +68,13 @@ class Problem:
 
 
 def build_problem(
-    training: TrainingSet, patterns: Patterns, pattern: Indices, Y: Floats, standardize: bool
+    X: Features,
+    training: TrainingSet,
+    patterns: Patterns,
+    stand_in: StandIn | None,
+    pattern: Indices,
+    Y: Floats,
+    standardize: bool,
 ) -> Problem:
     """Add the scores to what is known of X."""
     moments = score_moments(Y, training.weights)
@@ -83,7 +92,7 @@ def build_problem(
     scores -= (explained.mT @ basis)[:, 0]
     sum_of_squares = float(np.vdot(scores, scores))
     scores *= roots
-    correlations = products(scores, training.features.X)
+    correlations = products(scores, X)
     correlations *= training.features.factor
     if len(training.covariates):
         # What is left of a feature that the covariates explain is rounding error, not signal.
@@ -91,6 +100,6 @@ def build_problem(
         correlations[np.square(correlations) < least] = 0
     lambda_max = math.sqrt(np.square(correlations).sum(axis=0).max())
     return Problem(
-        training, patterns, pattern, moments, unit, explained[:, 1:, 0], correlations,
-        sum_of_squares, null_objective, lambda_max,
+        X, training, patterns, stand_in, pattern, moments, unit, explained[:, 1:, 0],
+        correlations, sum_of_squares, null_objective, lambda_max,
     )  # fmt: skip

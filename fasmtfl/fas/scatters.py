@@ -21,11 +21,17 @@ class FoldScatters:
     """
 
     def __init__(
-        self, X: Features, weights: Floats, mean: Floats, folds: Sequence[Fold], n_jobs: int | None
+        self,
+        X: Features,
+        weights: Floats,
+        mean: Floats,
+        folds: Sequence[Fold],
+        partition: bool,
+        n_jobs: int | None,
     ) -> None:
         self._X, self._weights = X, weights
-        self.are_test_sets = _partition(folds, len(X))
-        if self.are_test_sets:
+        self._are_test_sets = partition
+        if self._are_test_sets:
             self._rows = [test for _, test in folds]
         else:
             self._rows = [*(train for train, _ in folds), np.arange(len(X))]
@@ -44,7 +50,7 @@ class FoldScatters:
 
     def training_sets(self, parts: list[Scatter]) -> list[Scatter]:
         """Each training set's scatter, from the parts'."""
-        if not self.are_test_sets:
+        if not self._are_test_sets:
             return parts
         others = [Scatter.pool(parts[:i] + parts[i + 1 :]) for i in range(len(parts))]
         return [*others, Scatter.pool(parts)]
@@ -60,7 +66,7 @@ class FoldScatters:
         return Scatter.of(self._X, self._weights, rows)
 
 
-def _partition(folds: Sequence[Fold], n_rows: int) -> bool:
+def is_partition(folds: Sequence[Fold], n_rows: int) -> bool:
     """Whether every row is tested once, each fold training on all of the others."""
     if not 2 <= len(folds) <= _MAX_POOLED_FOLDS:
         return False

@@ -1,23 +1,31 @@
-"""Cross-validating a grid of penalties."""
+"""Cross-validating a grid of penalties, as far as a point may still win."""
 
+import time
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 
 import numpy as np
+from joblib import parallel_config
 
-from fasmtfl.core.arrays import Floats, reciprocal
-from fasmtfl.core.folds import pool_folds
+from fasmtfl.core.arrays import Floats
+from fasmtfl.core.forms import LinearForm
 from fasmtfl.core.parallel import run_tasks
+from fasmtfl.fas.graph_terms import GraphTerm
 from fasmtfl.fas.grid import Branch
-from fasmtfl.fas.holdout import RowHoldout, ScatterHoldout
+from fasmtfl.fas.holdout import make_holdout
 from fasmtfl.fas.solve import Solutions, Solver, Stopping
 from fasmtfl.fas.training_sets import TrainingSets
 
+TIE = 1e-9  # relative difference of two validation errors
 _TINY_PROBLEM = 1000  # weights; its points cost less than a look at the error after each
 _TURN_POINTS = 3  # the fewest that can show two rises running
+# Ratios of errors
 _CLEARLY_WORSE = 1.01
+_RISEN = 1.003
 _CLEARLY_BETTER = 0.998
+_STEPS_TO_COME = 4  # an error that levels off gains at most about so many times its last fall
 _WEIGHTS_PER_CALL = 2**21
+_WORTH_THREADS = 0.03  # seconds
 
 
 @dataclass(frozen=True)
@@ -25,103 +33,162 @@ class Curve:
     """Validation results along the part of a branch that was solved."""
 
     penalties: Floats  # (points, 3)
-    errors: Floats  # (points, folds)
+    errors: Floats  # (points, folds that have a validation error)
     gaps: Floats  # (points, folds)
+    best: int  # of the points
+    depth: float  # its place on the branch, as in `Branch.depths`
+    forms: list[LinearForm]  # each fold's model there
 
-
-@dataclass(frozen=True)
-class FoldFits:
-    """What the folds' models are like at one set of penalties."""
-
-    predictions: Floats  # (rows, scores) by the folds that test each row; NaN where none does
-    importances: Floats  # (folds, columns): norms, over the scores, of the standardised weights
+    @property
+    def least_error(self) -> float:
+        """The mean error at the best point."""
+        return float(self.errors[self.best].mean())
 
 
 class Search:
     """One set of scores on the folds. Penalties are given on the scale of all rows."""
 
-    def __init__(self, sets: TrainingSets, Y: Floats, stopping: Stopping) -> None:
-        self._sets, self._stopping = sets, stopping
-        *self._problems, self.whole = sets.problems(Y)
-        holdouts = {fold: self._holdout(fold, Y) for fold in range(len(self._problems))}
-        self._holdouts = {fold: rows for fold, rows in holdouts.items() if rows is not None}
-        if not self._holdouts:
+    def __init__(
+        self,
+        sets: TrainingSets,
+        Y: Floats,
+        terms: list[GraphTerm],
+        stopping: Stopping,
+        n_jobs: int | None,
+    ) -> None:
+        self.terms, self.stopping, self.n_jobs = terms, stopping, n_jobs
+        *self.problems, self.whole = sets.problems(Y)
+        self.holdouts = [
+            make_holdout(sets, fold, problem, Y, self.whole.scores.spread)
+            for fold, problem in enumerate(self.problems)
+        ]
+        if not any(self.holdouts):
             raise ValueError("No fold has an observed score in both its training and test rows.")
 
-    def run(self, branches: list[Branch], n_jobs: int | None) -> Curve:
-        """Validate every branch. Each starts cold, so the result does not depend on `n_jobs`."""
-        tasks = [self._tasks(branch) for branch in branches]
-        parts = iter(run_tasks(self._follow, list(chain(*tasks)), n_jobs=n_jobs))
-        curves = [_side_by_side([next(parts) for _ in own]) for own in tasks]
-        return Curve(
-            np.vstack([curve.penalties for curve in curves]),
-            np.vstack([curve.errors for curve in curves]),
-            np.vstack([curve.gaps for curve in curves]),
-        )
+    def from_the_top(self, branch: Branch) -> Curve:
+        """Go down a branch until its error has turned, or to its end if it is to be whole."""
+        walk, n_weights = _Walk(self, branch, None), self.whole.correlations.size
+        count = _TURN_POINTS if n_weights < _TINY_PROBLEM else 1
+        if branch.is_whole:
+            count = max(1, _WEIGHTS_PER_CALL // (n_weights * len(self.problems)))
+        errors: list[float] = []
+        while len(errors) < len(branch.penalties) and not _has_turned(branch, errors):
+            errors += walk.visit(len(errors), count)
+        return walk.curve()
 
-    def fold_fits(self, penalties: Floats) -> FoldFits:
-        """Solve every fold at one (lambda1, lambda2, ridge)."""
-        X, folds = self._sets.X, self._sets.folds
-        predictions, importances = [], []
-        for fold, problem in enumerate(self._problems):
-            form = self._solve(fold, self._solver(fold), penalties[None]).first
-            predictions.append(np.where(problem.learned, form.predict(X[folds[fold][1]]), np.nan))
-            importances.append(np.linalg.norm(problem.standardized(form.coef), axis=0))
-        return FoldFits(pool_folds(folds, predictions, len(X)), np.array(importances))
-
-    def _holdout(self, fold: int, Y: Floats) -> RowHoldout | ScatterHoldout | None:
-        sets, problem, rows = self._sets, self._problems[fold], self._sets.folds[fold][1]
-        # A score that the fold never saw says nothing about the penalties.
-        weights = (~np.isnan(Y[rows]) & problem.learned).T * sets.weights[rows]
-        if not weights.any():
-            return None
-        weights *= reciprocal(self.whole.scores.spread**2 * weights.sum())[:, None]
-        cells = sets.X[rows], np.nan_to_num(Y[rows]).T, weights
-        if not sets.test_scatters:
-            return RowHoldout(*cells)
-        return ScatterHoldout(*cells, [each[fold] for each in sets.test_scatters], problem.pattern)
-
-    def _tasks(self, branch: Branch) -> list[tuple[Branch, list[int]]]:
-        # Stopping early needs the error of all folds, so there they advance together.
-        if branch.required < len(branch.penalties):
-            return [(branch, list(self._holdouts))]
-        return [(branch, [fold]) for fold in self._holdouts]
-
-    def _solver(self, fold: int) -> Solver:
-        return Solver(self._problems[fold], self._sets.graphs[fold].operator)
-
-    def _solve(self, fold: int, solver: Solver, penalties: Floats) -> Solutions:
-        # The loss is a sum over rows, so penalties shrink with the training rows' weight.
-        share = self._problems[fold].training.total / self.whole.training.total
-        return solver.solve(share * penalties, self._stopping)
-
-    def _follow(self, task: tuple[Branch, list[int]]) -> Curve:
-        branch, folds = task
-        solvers = [self._solver(fold) for fold in folds]
-        errors, gaps = np.empty((2, len(branch.penalties), len(folds)))
-        n_weights = self.whole.correlations.size
-        most = max(1, _WEIGHTS_PER_CALL // n_weights)
-        least = _TURN_POINTS if n_weights < _TINY_PROBLEM else 1
-        done = 0
-        while done < len(errors) and not _has_turned(branch, errors[:done].mean(axis=1)):
-            points = slice(done, done + min(most, max(branch.required - done, least)))
-            for i, (fold, solver) in enumerate(zip(folds, solvers, strict=True)):
-                solved = self._solve(fold, solver, branch.penalties[points])
-                errors[points, i] = self._holdouts[fold].errors(solved.forms)
-                gaps[points, i] = solved.gaps
-            done = min(points.stop, len(errors))
-        return Curve(branch.penalties[:done], errors[:done], gaps[:done])
+    def near(self, branch: Branch, leader: Curve, to_beat: float) -> Curve:
+        """Start just above the best point of a like branch, and go the way the error falls."""
+        walk = _Walk(self, branch, leader.forms)
+        first = max(int(np.count_nonzero(branch.depths < leader.depth - TIE)) - 1, 0)
+        down = walk.visit(first)
+        for point in range(first + 1, len(branch.penalties)):
+            down += walk.visit(point)
+            if _has_settled(down, to_beat) or (point >= branch.usual and _is_level(down)):
+                break
+        if down[0] == min(down):
+            up = down[1::-1]
+            for point in range(first - 1, -1, -1):
+                if len(up) > 1 and _has_settled(up, to_beat):
+                    break
+                up += walk.visit(point)
+        return walk.curve()
 
 
-def _has_turned(branch: Branch, errors: Floats) -> bool:
+def is_worth_following(curve: Curve, leader: Curve | None, to_beat: float) -> bool:
+    """Whether a branch is close to the best so far, or better than the one that it followed."""
+    return (
+        leader is None
+        or curve.least_error < leader.least_error
+        or curve.least_error <= _CLEARLY_WORSE * to_beat
+    )
+
+
+def _has_turned(branch: Branch, errors: list[float]) -> bool:
     """Whether the rest of a branch, which is its slowest part, cannot be expected to win."""
-    if len(errors) < max(branch.required, _TURN_POINTS):
+    if branch.is_whole or len(errors) < _TURN_POINTS:
         return False
     if len(errors) >= branch.usual:
-        return bool(errors[-1] >= _CLEARLY_BETTER * errors[:-2].min())
-    return bool(errors[-1] > errors[-2] > errors[-3] and errors[-1] > _CLEARLY_WORSE * errors.min())
+        return errors[-1] >= _CLEARLY_BETTER * min(errors[:-2])
+    return errors[-1] > errors[-2] > errors[-3] and errors[-1] > _CLEARLY_WORSE * min(errors)
 
 
-def _side_by_side(folds: list[Curve]) -> Curve:
-    errors, gaps = np.hstack([c.errors for c in folds]), np.hstack([c.gaps for c in folds])
-    return Curve(folds[0].penalties, errors, gaps)
+def _has_settled(errors: list[float], to_beat: float) -> bool:
+    """Whether the error has risen from its least, or falls too slowly to come near `to_beat`."""
+    fall = errors[-2] - errors[-1]
+    if fall < 0 and errors[-1] > _RISEN * min(errors):
+        return True
+    return errors[-1] - _STEPS_TO_COME * max(fall, 0) > _CLEARLY_WORSE * to_beat
+
+
+def _is_level(errors: list[float]) -> bool:
+    return errors[-1] >= _CLEARLY_BETTER * min(errors[:-2] or errors[:1])
+
+
+class _Walk:
+    """The folds' solvers on one branch. They move together, as each step needs the mean error."""
+
+    def __init__(self, search: Search, branch: Branch, starts: list[LinearForm] | None) -> None:
+        self._search, self._branch = search, branch
+        has_graph = branch.penalties[:, 1].any()
+        self._solvers = [
+            Solver(
+                problem,
+                search.terms[fold].operator if has_graph else None,
+                None if starts is None else starts[fold].coef,
+            )
+            for fold, problem in enumerate(search.problems)
+        ]
+        self._errors: dict[int, Floats] = {}
+        self._gaps: dict[int, Floats] = {}
+        self._best, self._least_error = 0, np.inf
+        self._forms: list[LinearForm] = []
+        self._seconds = 0.0
+
+    def visit(self, first: int, count: int = 1) -> list[float]:
+        """Solve at some points, and return their mean errors."""
+        solved, by_fold = zip(
+            *self._solve_folds(self._branch.penalties[first : first + count]), strict=True
+        )
+        errors = np.array([each for each in by_fold if each is not None]).T
+        gaps = np.array([each.gaps for each in solved]).T
+        means: list[float] = (errors.sum(axis=1) / errors.shape[1]).tolist()
+        for k, mean in enumerate(means):
+            self._errors[first + k], self._gaps[first + k] = errors[k], gaps[k]
+            # Ties, to rounding, go to the larger lambda1: the simpler model.
+            margin = TIE if first + k > self._best else -TIE
+            if not self._forms or mean * (1 + margin) < self._least_error:
+                self._best, self._least_error = first + k, mean
+                self._forms = [each.form(k) for each in solved]
+        return means
+
+    def curve(self) -> Curve:
+        """The points that were visited, in the branch's order."""
+        points = sorted(self._errors)
+        return Curve(
+            penalties=self._branch.penalties[points],
+            errors=np.array([self._errors[point] for point in points]),
+            gaps=np.array([self._gaps[point] for point in points]),
+            best=points.index(self._best),
+            depth=self._branch.depths[self._best],
+            forms=self._forms,
+        )
+
+    def _solve_folds(self, penalties: Floats) -> list[tuple[Solutions, Floats | None]]:
+        solve, folds = partial(self._solve_fold, penalties), range(len(self._solvers))
+        is_long = self._seconds > _WORTH_THREADS or len(penalties) > _TURN_POINTS
+        start = time.perf_counter()
+        if is_long and self._search.n_jobs is not None:
+            # Solvers keep their state from step to step, so they cannot go to other processes.
+            with parallel_config("threading"):
+                results = run_tasks(solve, folds, n_jobs=self._search.n_jobs)
+        else:
+            results = [solve(fold) for fold in folds]
+        self._seconds = time.perf_counter() - start
+        return results
+
+    def _solve_fold(self, penalties: Floats, fold: int) -> tuple[Solutions, Floats | None]:
+        search, holdout = self._search, self._search.holdouts[fold]
+        # The loss is a sum over rows, so penalties shrink with the training rows' weight.
+        share = search.problems[fold].training.total / search.whole.training.total
+        solved = self._solvers[fold].solve(share * penalties, search.stopping)
+        return solved, None if holdout is None else holdout.errors(solved.forms)

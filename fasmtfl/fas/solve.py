@@ -1,7 +1,8 @@
-"""Running the compiled solver on a problem."""
+"""Running the compiled solvers on a problem."""
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,12 +11,18 @@ from fasmtfl import _fas
 from fasmtfl.core.arrays import Floats, Indices
 from fasmtfl.core.checks import check_count, check_number
 from fasmtfl.core.forms import LinearForm
-from fasmtfl.core.memory import available_memory, refusal, require_memory
+from fasmtfl.core.memory import require_memory
 from fasmtfl.core.parallel import checkpoint
 from fasmtfl.fas.operator import Operator
 from fasmtfl.fas.problem import Problem
+from fasmtfl.fas.training_set import Patterns, is_wide
 
 MAX_ITER = 100_000
+_LEAST_DUAL_RIDGE = 1e-4  # of the Gram matrix's trace; the dual's condition number is its inverse
+
+_require_memory = partial(
+    require_memory, job="The solver's next step", remedy="Use a larger lambda1, or fewer features."
+)
 
 
 @dataclass(frozen=True)
@@ -38,50 +45,78 @@ class Solutions:
     gaps: Floats  # relative; NaN where there is no certificate
     n_iters: Indices
 
-    @property
-    def first(self) -> LinearForm:
-        """The model at the first set of penalties."""
-        return LinearForm(self.forms.coef[0], self.forms.intercept[0])
+    def form(self, point: int = 0) -> LinearForm:
+        """The model at one set of penalties."""
+        return LinearForm(self.forms.coef[point].copy(), self.forms.intercept[point].copy())
 
 
 class Solver:
-    """Solves a problem at one set of penalties after another, each from the last solution."""
+    """Solves a problem at one set of penalties after another, each from the last solution.
+
+    The first penalties decide the method, so later ones must have the same ridge, and a graph term
+    only if there is an `operator`.
+    """
 
     def __init__(
         self, problem: Problem, operator: Operator | None, start: Floats | None = None
     ) -> None:
-        self._problem, features = problem, problem.training.features
-        self._compiled = _fas.Solver(
-            X=features.X,
-            mean=features.mean,
-            factor=features.factor,
-            squared_norms=problem.training.squared_norms,
-            correlations=problem.correlations,
-            sum_of_squares=problem.sum_of_squares,
-            pattern=problem.pattern.astype(np.intc),
-            roots=problem.patterns.roots,
-            basis=problem.patterns.basis,
-            grams=problem.patterns.grams,
-            operator=operator,
-            memory=available_memory(),
-            poll=checkpoint,
-        )
-        if start is not None:
-            self._compiled.start_from(problem.weights(start))
+        self._problem, self._operator, self._start = problem, operator, start
+        self._compiled: _fas.Solver | _fas.DualSolver | None = None
 
     def solve(self, penalties: Floats, stopping: Stopping) -> Solutions:
         """Solve at each row (lambda1, lambda2, ridge) of `penalties`."""
         problem, count = self._problem, len(penalties)
         require_memory(24 * count * problem.correlations.size, "This path", "Use fewer points.")
+        # A solver that raises may be left half way, and is not used again.
+        compiled, self._compiled = self._compiled or self._compile(penalties[0, 2]), None
         weights = np.empty((count, *problem.correlations.shape))
         gaps, n_iters = np.empty(count), np.empty(count, dtype=np.intp)
         unit = problem.null_objective or 1
         tol, max_iter = stopping.tol * unit, min(stopping.max_iter, 2**62)
-        try:
-            self._compiled.solve(penalties, tol, max_iter, weights, gaps, n_iters)
-        except MemoryError as error:
-            raise refusal(str(error)) from None
+        compiled.solve(penalties, tol, max_iter, weights, gaps, n_iters)
+        self._compiled = compiled
         return Solutions(problem.forms(weights), gaps / unit, n_iters)
+
+    def _compile(self, ridge: float) -> _fas.Solver | _fas.DualSolver:
+        problem = self._problem
+        error = _squared_error(problem, problem.patterns, problem.pattern)
+        compiled: _fas.Solver | _fas.DualSolver
+        if self._operator is None and _suits_dual(problem, ridge):
+            compiled = _fas.DualSolver(error, _require_memory, checkpoint)
+        else:
+            compiled = _fas.Solver(error, _require_memory, checkpoint, self._operator)
+            if (stand_in := problem.stand_in) is not None:
+                number = stand_in.pooling.number[problem.pattern]
+                compiled.use_stand_in(
+                    _squared_error(problem, stand_in.patterns, number),
+                    stand_in.pooling.shares[number],
+                    problem.training.weights,
+                    stand_in.loadings,
+                )
+        if self._start is not None:
+            compiled.start_from(problem.weights(self._start))
+        return compiled
+
+
+def _suits_dual(problem: Problem, ridge: float) -> bool:
+    return is_wide(problem.X) and ridge > _LEAST_DUAL_RIDGE * problem.training.squared_norms.sum()
+
+
+def _squared_error(problem: Problem, patterns: Patterns, pattern: Indices) -> _fas.SquaredError:
+    training = problem.training
+    return _fas.SquaredError(
+        X=problem.X,
+        nonzero=training.nonzero,
+        mean=training.features.mean,
+        factor=training.features.factor,
+        squared_norms=training.squared_norms,
+        correlations=problem.correlations,
+        sum_of_squares=problem.sum_of_squares,
+        pattern=pattern.astype(np.intc),
+        roots=patterns.roots,
+        basis=patterns.basis,
+        grams=patterns.grams,
+    )
 
 
 def report_convergence(gaps: Floats, stopping: Stopping) -> bool:

@@ -9,6 +9,7 @@ from fasmtfl.core.columns import Columns
 from fasmtfl.core.moments import Moments, products
 from fasmtfl.core.patterns import Projection
 from fasmtfl.core.scatter import Scatter
+from fasmtfl.core.sparse import Nonzero
 
 _NEVER_WIDE = 1024  # columns; up to here whole Gram matrices are cheap whatever the rows
 
@@ -22,6 +23,7 @@ def is_wide(X: Features) -> bool:
 class TrainingSet:
     """Some rows of an X that all training sets share."""
 
+    nonzero: Nonzero | None  # of X, if it is mostly zeros
     weights: Floats  # zero outside the training rows
     total: float
     spread: Floats  # of each column
@@ -31,13 +33,19 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, X: Features, weights: Floats, moments: Moments, covariates: Columns, standardize: bool
+        cls,
+        X: Features,
+        nonzero: Nonzero | None,
+        weights: Floats,
+        moments: Moments,
+        covariates: Columns,
+        standardize: bool,
     ) -> "TrainingSet":
         """Describe the rows that have weight, given their columns' moments."""
         total, features = float(weights.sum()), Columns.centred(X, moments, standardize)
         features.factor[covariates.index] = 0
         norms = total * np.square(features.factor * moments.spread)
-        return cls(weights, total, moments.spread, features, covariates, norms)
+        return cls(nonzero, weights, total, moments.spread, features, covariates, norms)
 
 
 @dataclass(frozen=True)
@@ -53,8 +61,8 @@ class Patterns:
     grams: Floats | None  # (patterns, columns, columns); the solver builds what it needs if None
 
     @classmethod
-    def of(cls, training: TrainingSet, observed: Mask, with_grams: bool) -> "Patterns":
-        """For (patterns, rows) masks of observed rows. Gram matrices are left to `fill_gram`."""
+    def of(cls, training: TrainingSet, observed: Mask | Floats, with_grams: bool) -> "Patterns":
+        """For (patterns, rows) masks or shares. Gram matrices are left to `fill_gram`."""
         X, design = training.features.X, training.covariates.read_design()
         projections = [Projection(design, training.weights * rows) for rows in observed]
         roots = np.array([each.roots for each in projections])
@@ -72,10 +80,10 @@ class Patterns:
         totals = np.array([each.total for each in projections])
         return cls(totals, roots, basis, to_slopes, means, loadings, grams)
 
-    def fill_gram(self, pattern: int, scatter: Scatter, factor: Floats) -> None:
-        """Scale a pattern's scatter, and take out what the covariates explain."""
+    def fill_gram(self, pattern: int, scatter: Scatter, factor: Floats, share: float) -> None:
+        """Scale a `share` of a scatter, and take out what the covariates explain."""
         assert self.grams is not None
-        gram = scatter.scaled(factor, out=self.grams[pattern])
+        gram = scatter.scaled(factor * np.sqrt(share), out=self.grams[pattern])
         if self.loadings.size:
             explained = self.loadings[pattern] * factor
             gram -= explained.T @ explained

@@ -1,95 +1,67 @@
 """All that depends on X alone, for each fold's training rows and for all rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fasmtfl import graph as graphs
 from fasmtfl.core.arrays import Floats, Mask
-from fasmtfl.core.checks import check_choice, check_number
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.folds import Fold
 from fasmtfl.core.forms import LinearForm
-from fasmtfl.core.memory import available_memory
+from fasmtfl.core.memory import fits_memory, require_memory
 from fasmtfl.core.moments import Moments, column_moments, contiguous, moments_and_offset
 from fasmtfl.core.parallel import checkpoint
 from fasmtfl.core.patterns import find_patterns
 from fasmtfl.core.scatter import Scatter
+from fasmtfl.core.sparse import nonzero_cells
 from fasmtfl.core.training import Training
-from fasmtfl.fas.operator import PENALTIES, Operator, build_operator
 from fasmtfl.fas.problem import Problem, build_problem
-from fasmtfl.fas.scatters import FoldScatters
+from fasmtfl.fas.scatters import FoldScatters, is_partition
+from fasmtfl.fas.stand_in import Pooling, StandIn, plan_pooling
 from fasmtfl.fas.training_set import Patterns, TrainingSet, is_wide
-from fasmtfl.graph import SparseRows
 
 MAX_SIZE = 2**31 - 64  # BLAS counts rows and columns in 32 bits
-_GRAM_SHARE = 1 / 6  # of the available memory
+_GRAM_SHARE = 1 / 4  # of the available memory
 _FAR_FROM_ZERO = 1e4  # standard deviations; beyond it, products with uncentred X lose digits
 _TALL = 4  # test rows per column, from which their scatter is cheaper than they are
-_MOST_REPEATED_CELLS = 10**8
-
-
-@dataclass(frozen=True)
-class Structure:
-    """The settings that shape the problem."""
-
-    penalty: str
-    graph: Any
-    threshold: float
-    weighted: bool
-    standardize: bool
-
-
-@dataclass(frozen=True)
-class GraphTerm:
-    """A training set's graph, and its S, which is None if there is no graph term."""
-
-    edges: SparseRows
-    operator: Operator | None
 
 
 class TrainingSets:
-    """Training set i is that of fold i, and the last is all rows. X is shared, not copied.
+    """`sets[i]` is the training set of fold i, and the last is all rows. They share X.
 
-    With `many_fits`, or when the graph needs all correlations anyway, the Gram matrices of data
-    that is not wide are formed once. Otherwise the solver computes only the entries it uses.
+    `with_grams`, the Gram matrices of data that is not wide are formed once. Otherwise the solver
+    computes only the entries it uses.
     """
 
     def __init__(
         self,
         data: Training,
-        structure: Structure,
+        standardize: bool,
         folds: Sequence[Fold] = (),
         *,
-        with_graph: bool,
-        many_fits: bool,
+        with_grams: bool,
         n_jobs: int | None = None,
     ) -> None:
-        n_rows, n_columns = data.X.shape
-        if max(n_rows, n_columns) > MAX_SIZE:
+        if max(data.X.shape) > MAX_SIZE:
             raise ValueError(f"X has shape {data.X.shape}; the limit is {MAX_SIZE:,} each way.")
-        self.structure, self.folds = structure, folds
-        self._given_edges = _check_structure(structure, n_columns)
-        self._with_edges = with_graph and structure.penalty != "lasso"
-        self.weights = np.ones(n_rows) if data.weights is None else data.weights
+        self.standardize, self.folds = standardize, folds
+        self.folds_partition = is_partition(folds, len(data.X))
+        self.weights = np.ones(len(data.X)) if data.weights is None else data.weights
         moments = self._read(data)
-
-        correlates = self._with_edges and self._given_edges is None
-        self._scatters = None
-        if (many_fits or correlates) and self._grams_fit(1):
-            self._scatters = FoldScatters(self.X, self.weights, moments.mean, folds, n_jobs)
+        self.scatters = None
+        if with_grams and self._grams_fit(1):
+            self.scatters = FoldScatters(
+                self.X, self.weights, moments.mean, folds, self.folds_partition, n_jobs
+            )
+        # One fit passes over X too few times to gain from listing its cells.
+        nonzero = nonzero_cells(self.X) if with_grams and self.scatters is None else None
         covariates = Columns.centred(self.X, moments).take(data.covariates)
-        self._sets = [
-            TrainingSet.of(self.X, *rows, covariates, structure.standardize)
+        self.sets = [
+            TrainingSet.of(self.X, nonzero, *rows, covariates, standardize)
             for rows in [*map(self._fold_rows, range(len(folds))), (self.weights, moments)]
         ]
-        self.graphs = [GraphTerm(graphs.no_edges(n_columns), None)] * len(self._sets)
-        if with_graph:
-            self.graphs = [self._graph_term(number) for number in range(len(self._sets))]
         self._observed: Mask | None = None
-        self._patterns: list[Patterns] = []
+        self._patterns: list[tuple[Patterns, StandIn | None]] = []
         # Per pattern and fold, where the test rows far outnumber the columns.
         self.test_scatters: list[list[Scatter]] = []
 
@@ -99,8 +71,8 @@ class TrainingSets:
         if self._observed is None or not np.array_equal(observed, self._observed):
             self._describe(observed)
         return [
-            build_problem(training, patterns, pattern, Y, self.structure.standardize)
-            for training, patterns in zip(self._sets, self._patterns, strict=True)
+            build_problem(self.X, training, *patterns, pattern, Y, self.standardize)
+            for training, patterns in zip(self.sets, self._patterns, strict=True)
         ]
 
     def for_caller(self, form: LinearForm) -> LinearForm:
@@ -122,70 +94,65 @@ class TrainingSets:
 
     def _grams_fit(self, n_patterns: int) -> bool:
         n_bytes = 8 * self.X.shape[1] ** 2 * (n_patterns + 4) * (len(self.folds) + 1)
-        return not is_wide(self.X) and n_bytes < _GRAM_SHARE * available_memory()
+        return not is_wide(self.X) and fits_memory(n_bytes / _GRAM_SHARE)
 
     def _fold_rows(self, fold: int) -> tuple[Floats, Moments]:
         checkpoint()
         weights = self.weights * np.bincount(self.folds[fold][0], minlength=len(self.X))
         if not weights.any():
             raise ValueError(f"The training rows of fold {fold} all have zero weight.")
-        if self._scatters is None:
+        if self.scatters is None:
             return weights, column_moments(self.X, weights)
-        return weights, self._scatters.complete_training_sets[fold].moments
-
-    def _graph_term(self, number: int) -> GraphTerm:
-        factor = self._sets[number].features.factor
-        edges = self._edges(number) if self._with_edges else graphs.no_edges(len(factor))
-        if not self.structure.weighted:
-            edges = edges._replace(values=np.sign(edges.values))
-        n_features = int(np.count_nonzero(factor))
-        return GraphTerm(edges, build_operator(edges, self.structure.penalty, n_features))
-
-    def _edges(self, number: int) -> SparseRows:
-        training, threshold = self._sets[number], self.structure.threshold
-        is_feature = training.features.factor > 0
-        if self._given_edges is not None:
-            return graphs.edges_among(self._given_edges, is_feature)
-        moments = Moments(training.features.mean, training.spread * is_feature)
-        if self.structure.graph == "partial":
-            unit = graphs.unit_columns(*_repeat_rows(self.X, training.weights), moments)
-            return graphs.partial_edges(unit, threshold)
-        if self._scatters is not None:
-            scatter = self._scatters.complete_training_sets[number]
-            return graphs.scatter_edges(scatter, moments.spread, threshold)
-        unit = graphs.unit_columns(self.X, training.weights, moments)
-        return graphs.correlation_edges(unit, threshold)
+        return weights, self.scatters.complete_training_sets[fold].moments
 
     def _describe(self, observed: Mask) -> None:
-        scatters = self._scatters if self._grams_fit(len(observed)) else None
-        self._observed, self.test_scatters = observed, []
-        self._patterns = [Patterns.of(each, observed, scatters is not None) for each in self._sets]
-        if scatters is None:
-            return
+        self._observed, self._patterns, self.test_scatters = None, [], []
+        pooling = plan_pooling(observed, self.weights)
+        with_grams = self.scatters is not None and self._grams_fit(
+            len(observed if pooling is None else pooling.rows)
+        )
+        if pooling is None:
+            self._describe_each(observed, with_grams)
+        else:
+            self._describe_pooled(observed, pooling, with_grams)
+        self._observed = observed
+
+    def _describe_each(self, observed: Mask, with_grams: bool) -> None:
+        patterns = [Patterns.of(training, observed, with_grams) for training in self.sets]
+        self._patterns = [(each, None) for each in patterns]
         n_rows, n_columns = self.X.shape
-        is_tall = scatters.are_test_sets and n_rows > _TALL * n_columns * len(self.folds)
-        for pattern, rows in enumerate(observed):
-            parts = scatters.observed(rows)
-            sets = scatters.complete_training_sets if rows.all() else scatters.training_sets(parts)
-            for patterns, training, scatter in zip(self._patterns, self._sets, sets, strict=True):
-                patterns.fill_gram(pattern, scatter, training.features.factor)
+        is_tall = self.folds_partition and n_rows > _TALL * n_columns * len(self.folds)
+        for number, rows in enumerate(observed if with_grams else ()):
+            parts = self._fill_grams(patterns, number, rows)
             if is_tall:
                 self.test_scatters.append(parts)
 
+    def _describe_pooled(self, observed: Mask, pooling: Pooling, with_grams: bool) -> None:
+        patterns = [Patterns.of(training, observed, False) for training in self.sets]
+        stand_ins = [
+            StandIn.of(pooling, training, true, with_grams)
+            for training, true in zip(self.sets, patterns, strict=True)
+        ]
+        self._patterns = list(zip(patterns, stand_ins, strict=True))
+        if not with_grams:
+            return
+        pooled = [each.patterns for each in stand_ins]
+        for number, (rows, share) in enumerate(zip(pooling.rows, pooling.shares, strict=True)):
+            self._fill_grams(pooled, number, rows > 0, share)
+        if not self.X.flags.c_contiguous:
+            # Each round reads the missing rows.
+            require_memory(self.X.nbytes, "A row-major copy of X", "Pass a row-major array.")
+            self.X = self.X.copy(order="C")
 
-def _check_structure(structure: Structure, n_columns: int) -> SparseRows | None:
-    """The edges of the user's own graph, if there is one."""
-    check_choice("penalty", structure.penalty, PENALTIES)
-    check_number("threshold", structure.threshold, 0, 1)
-    if isinstance(structure.graph, str):
-        check_choice("graph", structure.graph, ("correlation", "partial"))
-        return None
-    return graphs.check_graph(structure.graph, n_columns)
-
-
-def _repeat_rows(X: Any, weights: Floats) -> tuple[Any, Floats]:
-    """Whole-number weights as repeated rows, since covariance estimators take no weights."""
-    if (weights % 1).any() or weights.sum() * X.shape[1] > _MOST_REPEATED_CELLS:
-        return X, weights
-    repeated = np.repeat(X, weights.astype(np.intp), axis=0)
-    return repeated, np.ones(len(repeated))
+    def _fill_grams(
+        self, patterns: list[Patterns], number: int, rows: Mask, share: float = 1
+    ) -> list[Scatter]:
+        """Fill in one pattern's Gram matrix in every set, and return the parts' scatters."""
+        assert self.scatters is not None
+        parts = self.scatters.observed(rows)
+        scatters = self.scatters.complete_training_sets
+        if not rows.all():
+            scatters = self.scatters.training_sets(parts)
+        for own, training, scatter in zip(patterns, self.sets, scatters, strict=True):
+            own.fill_gram(number, scatter, training.features.factor, share)
+        return parts

@@ -84,7 +84,7 @@ def plot_cv_surface(model: Any, *, ax: Axes | None = None) -> Axes:
     """The validation error at every point that tuning solved, with a ring on the chosen one.
 
     `model` is a fitted `FASMTFLCV`, or a `StudyModel` or `BlendCV` that holds one. A row has one
-    strength of the graph and ridge terms, and is blank where its path stopped early.
+    strength of the graph and ridge terms, and is blank where the search did not go.
     """
     check_is_fitted(model)
     model = model.linear_part() if isinstance(model, ScoreRegressor) else None

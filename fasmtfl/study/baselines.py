@@ -12,11 +12,11 @@ from sklearn.utils import Tags
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.estimator import FunctionRegressor, TunedRegressor
-from fasmtfl.core.folds import make_folds
 from fasmtfl.core.forms import Function, LinearForm, standardize_coef
 from fasmtfl.core.moments import column_moments
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.scores import AdjustedScores, score_spread
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.core.training import Training
 from fasmtfl.fas.estimators import FASMTFLCV
@@ -80,13 +80,16 @@ class SeparateLassoCV(FunctionRegressor, TunedRegressor, kind="SeparateLassoCV")
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
+        return self.fit_sharing(X, y, groups, Shared())
+
+    def fit_sharing(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
+    ) -> Floats:
         data = self._start_fit(X, y, self.covariates, groups)
-        folds = make_folds(self.cv, len(data.Y), data.groups)
-        fits, by_fold = zip(
-            *self._lasso(data).fit_each_on_folds(data.X, data.Y.T, folds), strict=True
-        )
-        self._keep(fits)
-        return np.hstack([each.predictions for each in by_fold])
+        pairs = [(self._lasso(data), score) for score in data.Y.T]
+        folds = [lasso.fit_folds(data.X, score, data.groups, shared) for lasso, score in pairs]
+        self._keep([lasso for lasso, _ in pairs])
+        return np.hstack([each.predictions for each in folds])
 
     def fit_each(
         self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
@@ -101,8 +104,8 @@ class SeparateLassoCV(FunctionRegressor, TunedRegressor, kind="SeparateLassoCV")
             yield model
 
     def _lasso(self, data: Training) -> FASMTFLCV:
-        parameters = self.get_params(deep=False) | {"covariates": data.covariates}
-        return FASMTFLCV(**parameters, **NO_GRAPH_OR_RIDGE)
+        settings = {"standardize": self.standardize, "cv": self.cv, "n_jobs": self.n_jobs}
+        return FASMTFLCV(covariates=data.covariates, **settings, **NO_GRAPH_OR_RIDGE)
 
     def _keep(self, fits: Sequence[FASMTFLCV]) -> None:
         coef, intercept = zip(*((fit.coef_, fit.intercept_) for fit in fits), strict=True)

@@ -1,6 +1,7 @@
 """Which features a fitted model rests on, and which of them it owes to the graph."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import clone
 
 from fasmtfl.core.arrays import Floats, Indices, Mask
 from fasmtfl.core.estimator import ScoreRegressor
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.fas.estimators import FASMTFL, FASMTFLCV
 from fasmtfl.fas.params import NO_GRAPH_OR_RIDGE
@@ -28,13 +30,14 @@ class GraphAdditions(Stored, kind="graph_additions"):
     edges: Annotated[Floats, Key("edges", "added")]
 
 
-def graph_additions(estimator: ScoreRegressor, training: Study) -> GraphAdditions:
+def graph_additions(estimator: ScoreRegressor, training: Study, shared: Shared) -> GraphAdditions:
     """For an estimator that was fitted on these prepared rows."""
     model = estimator.linear_part()
     found: list[tuple[int, int, float]] = []
     if isinstance(model, FASMTFLCV) and model.lambda2_ > 0:
         importance = np.linalg.norm(np.atleast_2d(model.standardized_coef_), axis=0)
-        in_plain = _selected_without_graph(model, training)
+        find = partial(_selected_without_graph, model, training, shared)
+        in_plain = shared.get(("without graph", model.lambda1_, model.ridge_), find)
         graph = model.graph_
         for column in np.flatnonzero((importance > 0) & ~in_plain):
             span = slice(graph.indptr[column], graph.indptr[column + 1])
@@ -48,14 +51,14 @@ def graph_additions(estimator: ScoreRegressor, training: Study) -> GraphAddition
     return GraphAdditions(table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, 2])
 
 
-def _selected_without_graph(model: FASMTFLCV, training: Study) -> Mask:
+def _selected_without_graph(model: FASMTFLCV, training: Study, shared: Shared) -> Mask:
     X, Y, covariates = training.X, training.Y, model.covariate_columns_
     tuned = clone(model).set_params(covariates=covariates, **NO_GRAPH_OR_RIDGE)
     switched_off = FASMTFL(
         model.lambda1_, 0, ridge=model.ridge_, covariates=covariates, standardize=model.standardize
     )
-    fits = tuned.fit(X, Y, groups=training.groups), switched_off.fit(X, Y)
-    return np.any([fit.coef_ for fit in fits], axis=(0, 1))
+    tuned.fit_folds(X, Y, training.groups, shared)
+    return np.any([tuned.coef_, switched_off.fit(X, Y).coef_], axis=(0, 1))
 
 
 def score_columns(prefix: str, values: Floats, scores: list[str]) -> dict[str, Floats]:

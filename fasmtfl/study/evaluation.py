@@ -1,7 +1,7 @@
 """Nested cross-validation of several models on the same folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -16,10 +16,17 @@ from fasmtfl.core.cohort import AnyCohort
 from fasmtfl.core.folds import Fold
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.scores import score_spread
+from fasmtfl.core.shared import Shared
 from fasmtfl.metrics import count_observed
 from fasmtfl.study.copies import describe_copies
 from fasmtfl.study.data import Study, check_study, gappy_columns, outer_folds
-from fasmtfl.study.models import DEFAULT_MODELS, MODELS, Settings, check_settings, make_models
+from fasmtfl.study.models import (
+    DEFAULT_MODELS,
+    Settings,
+    batches,
+    check_settings,
+    make_models,
+)
 from fasmtfl.study.pipeline import Model, Pipeline
 from fasmtfl.study.results import (
     FEWEST_FOR_CORRELATION,
@@ -31,15 +38,6 @@ from fasmtfl.study.results import (
 from fasmtfl.study.unusual import describe_gross, gross_cells
 
 _MAX_REPEATS = 10_000
-
-
-@dataclass(frozen=True)
-class _Job:
-    """A model to fit in each fold."""
-
-    label: str
-    model: Model
-    sparse_label: str | None = None  # of a model that is a part of it, and needs no fit
 
 
 @dataclass(frozen=True)
@@ -148,8 +146,8 @@ def _fit_all(
     study: Study, models: dict[str, Model], folds: list[Fold], n_jobs: int | None
 ) -> dict[str, list[_Outcome]]:
     """Each model's outcome in each fold."""
-    tasks = [(job, fold) for job in _jobs(models) for fold in folds]
-    fit = partial(_fit_fold, study, score_spread(study.Y))
+    tasks = [(labels, fold) for labels in batches(models) for fold in folds]
+    fit = partial(_fit_fold, study, models, score_spread(study.Y))
     outcomes: dict[str, list[_Outcome]] = {label: [] for label in models}
     results = run_tasks(
         fit, tasks, n_jobs=n_jobs, progress="Cross-validation", task_bytes=study.fit_bytes
@@ -160,30 +158,13 @@ def _fit_all(
     return outcomes
 
 
-def _jobs(models: dict[str, Model]) -> list[_Job]:
-    """The slowest come first, so that the last tasks are short and the threads end together."""
-    labels = {model.name: label for label, model in models.items()}
-    jobs = {label: _Job(label, model) for label, model in models.items()}
-    if "blend" in labels and "fas" in labels:
-        jobs[labels["blend"]] = replace(jobs[labels["blend"]], sparse_label=labels["fas"])
-        del jobs[labels["fas"]]
-    return sorted(jobs.values(), key=_cost, reverse=True)
-
-
-def _cost(job: _Job) -> float:
-    return np.inf if job.model.name is None else MODELS[job.model.name].cost
-
-
-def _fit_fold(study: Study, sd: Floats, task: tuple[_Job, Fold]) -> dict[str, _Outcome]:
-    job, (train, test) = task
-    prepared = job.model.prepare(study, train)
-    if job.sparse_label is None:
-        fits = {job.label: job.model.fit(prepared)}
-    else:
-        blend, sparse = job.model.fit_with_sparse_part(prepared)
-        fits = {job.label: blend, job.sparse_label: sparse}
-    X, Y = study.rows(test), study.Y[test]
-    return {label: _outcome(fit, X, Y, sd) for label, fit in fits.items()}
+def _fit_fold(
+    study: Study, models: dict[str, Model], sd: Floats, task: tuple[list[str], Fold]
+) -> dict[str, _Outcome]:
+    labels, (train, test) = task
+    X, Y, shared = study.rows(test), study.Y[test], Shared()
+    prepared = models[labels[0]].prepare(study, train)
+    return {label: _outcome(models[label].fit(prepared, shared), X, Y, sd) for label in labels}
 
 
 def _outcome(pipeline: Pipeline, X: Features, Y: Floats, sd: Floats) -> _Outcome:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Annotated, Any, Self
 
@@ -17,6 +18,7 @@ from fasmtfl.core.checks import check_count, check_level
 from fasmtfl.core.cohort import AnyCohort
 from fasmtfl.core.estimator import ScoreRegressor
 from fasmtfl.core.parallel import single_threaded_blas
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.study.biomarkers import GraphAdditions, graph_additions, rank_features, score_columns
 from fasmtfl.study.calibration import LEVELS
@@ -99,15 +101,18 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         """
         inputs = gather_inputs(X, y, groups=groups, covariates=self.covariates)
         data = self._start_fit(inputs.X, inputs.Y, inputs.covariates, inputs.groups)
-        return self._fit(label_study(data, inputs))
+        return self._fit(label_study(data, inputs), Shared())
 
-    def fit_study(self, study: Study) -> Self:
-        """Fit a new model on a study that is already checked, and has named columns."""
+    def fit_study(self, study: Study, shared: Shared | None = None) -> Self:
+        """Fit a new model on a study that is already checked, and has named columns.
+
+        Named models that differ in nothing but their name may have one `shared`.
+        """
         self._record_shapes(study, study.scores, flat=False)
         self.feature_names_in_ = study.features.to_numpy(dtype=object)
-        return self._fit(study)
+        return self._fit(study, shared or Shared())
 
-    def _fit(self, study: Study) -> Self:
+    def _fit(self, study: Study, shared: Shared) -> Self:
         levels = NO_LEVELS if self.level is None else np.union1d(LEVELS, check_level(self.level))
         cv = check_count("cv", self.cv, 2) if isinstance(self.cv, Integral) else self.cv
         settings = check_settings(
@@ -115,10 +120,12 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         )
         model = make_model(self.model, study, settings)
         with single_threaded_blas:
-            prepared = model.prepare(study)
-            self.pipeline_ = model.fit(prepared, levels, self.n_jobs)
+            prepared = shared.get("prepared", partial(model.prepare, study))
+            self.pipeline_ = model.fit(prepared, shared, levels, self.n_jobs)
             left = self.pipeline_.left_by_curves(prepared.study.X, study.Y)
-            self.additions_ = graph_additions(self.estimator_, replace(prepared.study, Y=left))
+            self.additions_ = graph_additions(
+                self.estimator_, replace(prepared.study, Y=left), shared
+            )
         self.converged_ = self.estimator_.converged_
         return self
 

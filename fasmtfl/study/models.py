@@ -73,7 +73,7 @@ class NamedModel:
 
     description: str
     make: Callable[[Settings], ScoreRegressor]
-    cost: float  # rough relative time, to start long tasks first
+    is_slow_alone: bool = False  # takes long, and has no work in common with other models
     takes: tuple[str, ...] = ()  # the settings of FAS-MTFL that have an effect on it
 
 
@@ -81,48 +81,41 @@ MODELS = {
     "fas": NamedModel(
         "FAS-MTFL: multi-task feature learning with a feature graph",
         lambda s: FASMTFLCV(**s.sparse),
-        cost=10,
         takes=("graph", *FAS_PARAMS),
     ),
     "blend": NamedModel(
         "a weighted average of FAS-MTFL and kernel models",
         lambda s: BlendCV(**s.tuned, graph=s.graph, fas_params=s.fas_params or None),
-        cost=12,
         takes=("graph", *FAS_PARAMS),
     ),
     "mtfl": NamedModel(
         "multi-task feature learning",
         lambda s: FASMTFLCV(**s.sparse | NO_GRAPH_OR_RIDGE),
-        cost=2,
         takes=PATH_PARAMS,
     ),
-    "lasso": NamedModel("a lasso for each score", lambda s: SeparateLassoCV(**s.tuned), cost=3),
-    "ridge": NamedModel(
-        "ridge regression for each score", lambda s: KernelRidgeCV(**s.tuned), cost=2
-    ),
+    "lasso": NamedModel("a lasso for each score", lambda s: SeparateLassoCV(**s.tuned)),
+    "ridge": NamedModel("ridge regression for each score", lambda s: KernelRidgeCV(**s.tuned)),
     BASELINE: NamedModel(
         "the covariates alone, or the mean",
         lambda s: CovariateRegression(covariates=s.covariates),
-        cost=0,
     ),
     "rvm": NamedModel(
         "joint RVM ensemble with feature elimination",
         lambda s: JointRVMEnsemble(**s.tuned),
-        cost=10,
+        is_slow_alone=True,
     ),
     "rvm_separate": NamedModel(
         "an RVM ensemble with feature elimination for each score",
         lambda s: JointRVMEnsemble(**s.tuned, joint=False),
-        cost=10,
+        is_slow_alone=True,
     ),
     "rvm_pca": NamedModel(
         "joint RVM on 30 principal components",
         lambda s: JointRVM(**s.untuned, n_components=30),
-        cost=1,
     ),
-    "rvm_all": NamedModel("joint RVM on all features", lambda s: JointRVM(**s.untuned), cost=1),
+    "rvm_all": NamedModel("joint RVM on all features", lambda s: JointRVM(**s.untuned)),
     "kernel_ridge": NamedModel(
-        "RBF kernel ridge regression", lambda s: KernelRidgeCV(**s.tuned, kernel="rbf"), cost=4
+        "RBF kernel ridge regression", lambda s: KernelRidgeCV(**s.tuned, kernel="rbf")
     ),
 }
 
@@ -153,3 +146,14 @@ def label_models(models: Any) -> dict[str, Any]:
 def make_models(models: Any, study: Study, settings: Settings) -> dict[str, Model]:
     """`make_model` for each of `label_models`."""
     return {label: make_model(one, study, settings) for label, one in label_models(models).items()}
+
+
+def batches(models: dict[str, Model]) -> list[list[str]]:
+    """The labels of the models that are fitted as one task, so that they can share their work."""
+    together = [
+        label
+        for label, model in models.items()
+        if model.name is not None and not MODELS[model.name].is_slow_alone
+    ]
+    alone = [[label] for label in models if label not in together]
+    return [*alone, together] if together else alone

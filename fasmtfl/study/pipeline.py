@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import numpy as np
 from sklearn.base import clone
 
-from fasmtfl.blend.estimator import BlendCV
 from fasmtfl.core.arrays import Features, Floats, Indices
 from fasmtfl.core.estimator import ScoreRegressor, TunedRegressor
 from fasmtfl.core.folds import Fold, make_folds, pool_folds
 from fasmtfl.core.parallel import run_tasks, single_threaded_blas
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.calibration import Calibration, ConstantWidths, ScaleCalibration
 from fasmtfl.study.curves import Curves, fit_curves
@@ -83,28 +83,20 @@ class Model:
         return prepare(study, rows, self.steps)
 
     def fit(
-        self, prepared: Prepared, levels: Floats = NO_LEVELS, n_jobs: int | None = None
+        self,
+        prepared: Prepared,
+        shared: Shared,
+        levels: Floats = NO_LEVELS,
+        n_jobs: int | None = None,
     ) -> Pipeline:
         """Fit, and calibrate on out-of-fold predictions, with intervals at these `levels`."""
-        (curves,), study = self._curves(prepared, [prepared.study.Y]), prepared.study
+        study = prepared.study
+        (curves,) = shared.get("curves", partial(self._curves, prepared, [study.Y]))
         offset, estimator = _offset(curves, study.X), clone(self.estimator)
-        held_out = self._fit_out_of_fold(estimator, replace(study, Y=study.Y - offset), n_jobs)
+        left = replace(study, Y=study.Y - offset)
+        held_out = self._fit_out_of_fold(estimator, left, shared, n_jobs)
         calibration = self._calibrate(study, held_out + offset, levels)
         return Pipeline(prepared.preparation, curves, estimator, calibration)
-
-    def fit_with_sparse_part(self, prepared: Prepared) -> tuple[Pipeline, Pipeline]:
-        """For a blend: `fit`, and what `fit` would give for its FAS-MTFL part by itself."""
-        (curves,), study = self._curves(prepared, [prepared.study.Y]), prepared.study
-        offset, blend = _offset(curves, study.X), clone(self.estimator)
-        assert isinstance(blend, BlendCV)
-        parts = blend.fit_parts(study.X, study.Y - offset, study.groups)
-
-        def pipeline(estimator: ScoreRegressor, held_out: Floats) -> Pipeline:
-            calibration = self._calibrate(study, held_out + offset, NO_LEVELS)
-            return Pipeline(prepared.preparation, curves, estimator, calibration)
-
-        sparse = parts[..., blend.components_.index("fas")]
-        return pipeline(blend, np.vecdot(parts, blend.weights_)), pipeline(blend.linear_, sparse)
 
     def fit_each(self, prepared: Prepared, Ys: list[Floats]) -> Iterator[Pipeline]:
         """Fit to each of `Ys` without calibrating, and share what work can be shared."""
@@ -121,10 +113,10 @@ class Model:
         return ScaleCalibration.fit(study, held_out, levels)
 
     def _fit_out_of_fold(
-        self, estimator: ScoreRegressor, study: Study, n_jobs: int | None
+        self, estimator: ScoreRegressor, study: Study, shared: Shared, n_jobs: int | None
     ) -> Floats:
         if isinstance(estimator, TunedRegressor):
-            return estimator.fit_out_of_fold(study.X, study.Y, study.groups)
+            return estimator.fit_sharing(study.X, study.Y, study.groups, shared)
         estimator.fit(study.X, study.Y, groups=study.groups)
         if study.n_units < 2:
             return np.full(study.Y.shape, np.nan)
@@ -154,10 +146,14 @@ class PlainModel(Model):
     steps: tuple[type[Step], ...] = (Imputation,)
 
     def fit(
-        self, prepared: Prepared, levels: Floats = NO_LEVELS, n_jobs: int | None = None
+        self,
+        prepared: Prepared,
+        shared: Shared,
+        levels: Floats = NO_LEVELS,
+        n_jobs: int | None = None,
     ) -> Pipeline:
         if len(levels):
-            return super().fit(prepared, levels, n_jobs)
+            return super().fit(prepared, shared, levels, n_jobs)
         return next(self.fit_each(prepared, [prepared.study.Y]))
 
     def _curves(self, prepared: Prepared, Ys: list[Floats]) -> list[Curves | None]:

@@ -7,10 +7,10 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, isfinite, sqrt
 
 from core.blas cimport syrk
-from core.dense cimport Vectors, clear, mirror
+from core.dense cimport Vectors, add_rows, clear, dot_rows, mirror
 from core.gather cimport Axis, gather_axes, gather_matrix
 from core.matrix cimport Matrix, correlate, view_matrix
-from core.simd cimport unaliased, vectorised, vectorised_double
+from core.simd cimport unaliased, vectorised
 
 cdef extern from *:
     # A deviation below this many machine epsilons of the mean is rounding error, not variation.
@@ -148,39 +148,61 @@ def add_products(array, const double[:, ::1] vectors, double[:, ::1] out):
         )
 
 
-cdef vectorised_double _squared_error(
-    const floating* columns, Py_ssize_t n_columns, Py_ssize_t n_rows, const double* coef,
-    double intercept, const double* scores, const double* weights, unaliased residuals,
+cdef inline void _predict_rows(
+    const floating* data, const Matrix* X, const int[::1] rows, const double* coef, int* used,
+    double* work, Vectors out,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef double total = 0
-    for i in range(n_rows):
-        residuals[i] = intercept - scores[i]
-    for j in range(n_columns):
-        if coef[j] != 0:
-            for i in range(n_rows):
-                residuals[i] += coef[j] * columns[j * n_rows + i]
-    for i in range(n_rows):
-        total += weights[i] * residuals[i] * residuals[i]
-    return total
+    """out += coef @ X[rows].T"""
+    cdef Py_ssize_t i, j, k, count = 0, n = X.n_rows, p = X.n_columns
+    if not X.by_column:
+        dot_rows(data, p, &rows[0], 1, Vectors(<double*>coef, out.count, p, p), out)
+        return
+    # The rows lie apart, so all are predicted, from only the columns in use.
+    cdef Vectors predicted = Vectors(work + out.count * p, out.count, n, n)
+    for j in range(p):
+        used[count] = -1
+        for k in range(out.count):
+            work[k * p + count] = coef[k * p + j]
+            used[count] = j if coef[k * p + j] != 0 else used[count]
+        count += used[count] == j
+    clear(predicted.data, out.count * n)
+    add_rows(data, n, used, 1, Vectors(work, out.count, count, p), predicted)
+    for k in range(out.count):
+        for i in range(out.length):
+            out.data[k * out.stride + i] += predicted.data[k * n + rows[i]]
 
 
 def add_squared_errors(
-    const floating[:, ::1] columns, const double[:, :, ::1] coefs, const double[:, :] intercepts,
-    const double[:, ::1] scores, const double[:, ::1] weights, double[::1] scratch, double[::1] out,
+    array, const int[::1] rows, const double[:, :, ::1] coefs, const double[:, :] intercepts,
+    const double[:, ::1] scores, const double[:, ::1] weights, int[::1] used, double[::1] scratch,
+    double[::1] out,
 ):
-    """out += (weights * (coefs @ columns + intercepts[..., None] - scores) ** 2).sum((1, 2))
+    """out += (weights * (coefs @ array[rows].T + intercepts[..., None] - scores) ** 2).sum((1, 2))
 
-    In NumPy this would take the GIL a dozen times, and fold threads would queue for it.
+    In NumPy this would take the GIL a dozen times, and fold threads would queue for it. `used`
+    holds a number per column, and `scratch`, per score, one per column, row and test row.
     """
-    cdef Py_ssize_t point, k
+    cdef Matrix X
+    view_matrix(array, &X)
+    cdef Py_ssize_t point, i, k, t = scores.shape[0], count = rows.shape[0]
+    cdef Vectors residuals = Vectors(&scratch[0], t, count, count)
+    cdef double* work = residuals.data + t * count
+    cdef const double* coef
+    cdef double total
     with nogil:
         for point in range(coefs.shape[0]):
-            for k in range(coefs.shape[1]):
-                out[point] += _squared_error(
-                    &columns[0, 0], columns.shape[0], columns.shape[1], &coefs[point, k, 0],
-                    intercepts[point, k], &scores[k, 0], &weights[k, 0], &scratch[0],
-                )
+            coef, total = &coefs[point, 0, 0], 0
+            for k in range(t):
+                for i in range(count):
+                    residuals.data[k * count + i] = intercepts[point, k] - scores[k, i]
+            if X.single:
+                _predict_rows(<const float*>X.data, &X, rows, coef, &used[0], work, residuals)
+            else:
+                _predict_rows(<const double*>X.data, &X, rows, coef, &used[0], work, residuals)
+            for k in range(t):
+                for i in range(count):
+                    total += weights[k, i] * residuals.data[k * count + i] ** 2
+            out[point] += total
 
 
 cdef vectorised _mean_of_rows(

@@ -45,3 +45,20 @@ cdef inline void correlate(const Matrix* X, Vectors vectors, Vectors out) noexce
         _correlate(<const float*>X.data, X, vectors, out)
     else:
         _correlate(<const double*>X.data, X, vectors, out)
+
+
+cdef inline void _combine(
+    const floating* data, const Matrix* X, Vectors weights, Vectors out
+) noexcept nogil:
+    if X.by_column:
+        add_rows(data, X.n_rows, NULL, 1, weights, out)
+    else:
+        dot_rows(data, X.n_columns, NULL, 1, weights, out)
+
+
+cdef inline void combine(const Matrix* X, Vectors weights, Vectors out) noexcept nogil:
+    """out += weights @ X.T"""
+    if X.single:
+        _combine(<const float*>X.data, X, weights, out)
+    else:
+        _combine(<const double*>X.data, X, weights, out)

@@ -1,4 +1,6 @@
 """Building sparse rows, given and returned as (starts, columns, values)."""
+from cython cimport floating
+
 import numpy as np
 
 from fas.edges cimport Sparse, transpose, view_sparse
@@ -8,29 +10,42 @@ cdef _allocate(Py_ssize_t n_rows, Py_ssize_t entries):
     return np.zeros(n_rows + 1, np.intc), np.empty(entries, np.intc), np.empty(entries)
 
 
-def strong_pairs(const double[:, :] block, const double[::1] factor, int first, double threshold):
-    """The entries left of the diagonal with |factor[i] * matrix[i, j] * factor[j]| > threshold.
-
-    `block` holds the matrix's rows from `first` on.
-    """
+def strong_pairs(const double[:, ::1] lower, const double[::1] factor, double threshold):
+    """The entries left of the diagonal with |factor[i] * lower[i, j] * factor[j]| > threshold."""
     cdef Py_ssize_t i, j, count = 0
     cdef double value
     with nogil:
-        for i in range(block.shape[0]):
-            for j in range(first + i):
-                count += abs(block[i, j] * factor[j] * factor[first + i]) > threshold
+        for i in range(lower.shape[0]):
+            for j in range(i):
+                count += abs(lower[i, j] * factor[j] * factor[i]) > threshold
     # One spare entry lets the loop below write first and decide after, without a branch.
-    starts, columns, values = rows = _allocate(block.shape[0], count + 1)
+    starts, columns, values = rows = _allocate(lower.shape[0], count + 1)
     cdef Sparse out = view_sparse(rows)
     cdef Py_ssize_t kept = 0
     with nogil:
-        for i in range(block.shape[0]):
-            for j in range(first + i):
-                value = block[i, j] * factor[j] * factor[first + i]
+        for i in range(lower.shape[0]):
+            for j in range(i):
+                value = lower[i, j] * factor[j] * factor[i]
                 out.columns[kept], out.values[kept] = j, value
                 kept += (abs(value) > threshold) & (kept < count)
             out.starts[i + 1] = kept
     return starts, columns[:kept], values[:kept]
+
+
+def nonzero(const floating[:, ::1] matrix, Py_ssize_t most):
+    """The entries that are not zero; None if there are more than `most`."""
+    cdef Py_ssize_t i, j, kept = 0
+    starts, columns, values = rows = _allocate(matrix.shape[0], most + matrix.shape[1] + 1)
+    cdef Sparse out = view_sparse(rows)
+    with nogil:
+        for i in range(matrix.shape[0]):
+            for j in range(matrix.shape[1]):
+                out.columns[kept], out.values[kept] = j, matrix[i, j]
+                kept += matrix[i, j] != 0
+            out.starts[i + 1] = kept
+            if kept > most:
+                break
+    return None if kept > most else (starts, columns[:kept].copy(), values[:kept].copy())
 
 
 def transposed(rows, int n_columns):

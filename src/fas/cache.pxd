@@ -4,10 +4,10 @@ from libc.string cimport memmove
 from core.blas cimport gemm
 from core.dense cimport Vectors, add_rows, clear, copy, mirror, padded
 from core.gather cimport Axis, gather_matrix
-from core.matrix cimport correlate
 from core.poll cimport count_flops
 from core.simd cimport vectorised
-from fas.loss cimport Loss, add_pattern_products, weigh, weigh_scores, whiten
+from fas.loss cimport Loss, add_pattern_products, weigh, whiten
+from fas.passes cimport Passes, correlate_all
 from fas.workspace cimport Workspace, reserve, reserve_zeros
 
 cdef enum:
@@ -149,25 +149,17 @@ cdef inline Vectors predict(
 
 
 cdef inline int full_neg_grad(
-    Workspace* space, const Loss* loss, Cache* cache, const int* places, Vectors W, Vectors out
+    Passes* passes, const Loss* loss, Cache* cache, const int* places, Vectors W, Vectors out
 ) except -1 nogil:
     """out = correlations - G @ W, for all columns."""
-    cdef Py_ssize_t j, k, p = loss.X.n_columns
-    cdef Vectors predicted
-    cdef double* row
+    cdef Py_ssize_t i, p = loss.X.n_columns
     if loss.grams != NULL:
         copy(out.data, loss.correlations, loss.n_scores * p)
         add_pattern_products(loss, loss.grams, p, places, -1, W, out)
-        return count_flops(&space.poll, 2.0 * W.length * p * loss.n_scores)
+        return count_flops(&passes.space.poll, 2.0 * W.length * p * loss.n_scores)
 
-    reserve(space, &cache.scratch, loss.n_scores * cache.column_stride)
-    predicted = predict(loss, cache, places, W, cache.scratch)
-    weigh_scores(loss, predicted)
-    clear(out.data, loss.n_scores * p)
-    # The predictions now sum to zero, so X needs no centring.
-    correlate(&loss.X, predicted, out)
-    for k in range(loss.n_scores):
-        row = out.data + k * p
-        for j in range(p):
-            row[j] = loss.correlations[k * p + j] - loss.factor[j] * row[j]
-    return count_flops(&space.poll, 2.0 * loss.X.n_rows * p * loss.n_scores)
+    reserve(passes.space, &cache.scratch, loss.n_scores * cache.column_stride)
+    correlate_all(passes, loss, predict(loss, cache, places, W, cache.scratch), out)
+    for i in range(loss.n_scores * p):
+        out.data[i] = loss.correlations[i] - out.data[i]
+    return 0

@@ -216,3 +216,12 @@ cdef inline int measure_subgrads(
             subgrad[k] = neg_grad[k * p + j] - sub.penalties.lambda2 * subgrad[k]
         norms[j] = _norm(subgrad, t)
     return _relax(graph, sub, norms)
+
+
+cdef inline void write_subgrads(GraphTerm* graph, Subproblem* sub, double* out) noexcept nogil:
+    """Put the members' subgradients, as last measured, in a (scores, columns) array."""
+    cdef Py_ssize_t i, j, k
+    for i in range(sub.size):
+        j = sub.members[i]
+        for k in range(sub.loss.n_scores):
+            out[k * sub.loss.X.n_columns + j] = graph.subgrads[j * graph.width + k]

@@ -5,6 +5,7 @@ from core.dense cimport Vectors, add_scaled, copy, dot, dot_rows, padded
 from fas.cache cimport Cache, cache_columns, cache_grams, predict
 from fas.certificate cimport Certificate, Penalties, count_subgrad
 from fas.loss cimport Loss, add_pattern_products, weigh_scores
+from fas.passes cimport Passes
 from fas.prox cimport row_norms
 from fas.workspace cimport Workspace, reserve, reserve_zeros
 
@@ -17,6 +18,7 @@ cdef extern from *:
 # Every (scores, stride) array is zero past `size`, so that loops may run over all of it.
 cdef struct Subproblem:
     Workspace* space
+    Passes* passes
     const Loss* loss
     Penalties penalties
     Cache cache

@@ -1,5 +1,6 @@
 """Scratch memory that grows without the GIL and is freed in one go."""
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.ref cimport PyObject
 from libc.string cimport memcpy, memset
 
 from core.poll cimport Poll
@@ -7,6 +8,7 @@ from core.poll cimport Poll
 cdef enum:
     MAX_ALLOCATIONS = 96  # more than a solver has arrays
     CACHE_LINE = 64  # bytes
+    WORTH_ASKING = 4194304  # bytes
 
 ctypedef fused item:
     double
@@ -21,7 +23,7 @@ cdef struct Allocation:
 cdef struct Workspace:
     Allocation allocations[MAX_ALLOCATIONS]
     int n_used
-    double bytes_left
+    PyObject* require_memory  # takes a number of bytes, and raises if they are not there
     Poll poll
 
 
@@ -38,21 +40,20 @@ cdef inline int reserve(
 
     size += size // 4  # room to grow, as working sets do
     cdef void* allocated = NULL
-    if size <= space.bytes_left and entry != space.allocations + <int>MAX_ALLOCATIONS:
+    if size > WORTH_ASKING:
+        with gil:
+            (<object>space.require_memory)(size)
+    if entry != space.allocations + <int>MAX_ALLOCATIONS:
         allocated = PyMem_RawMalloc(size + <size_t>CACHE_LINE)
     if allocated == NULL:
         with gil:
-            raise MemoryError(
-                f"The solver needs {size / 2.0**30:.1f} GiB more, which is not there. "
-                "Use a larger lambda1, or fewer features."
-            )
+            raise MemoryError(f"The solver could not get {size / 2.0**20:,.0f} MiB more.")
     cdef void* aligned = <void*>((<size_t>allocated | (<size_t>CACHE_LINE - 1)) + 1)
     if array[0] == NULL:
         space.n_used += 1
     else:
         memcpy(aligned, entry.aligned, keep * sizeof(item))
         PyMem_RawFree(entry.allocated)
-    space.bytes_left -= size - entry.size
     entry[0] = Allocation(allocated, aligned, size)
     array[0] = <item*>aligned
     return 0

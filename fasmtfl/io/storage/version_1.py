@@ -53,6 +53,9 @@ def migrate_model(old: Record) -> Record:
         fields |= _blend(fitted)
     else:
         fields |= _function_regressor(fitted)
+    if "graph" in fields:
+        # Its graph was whole, and a refit with the same parameters must give that one again.
+        fields["graph_thinned"], parameters = False, parameters | {"thin": False}
     if old.kind == "JointRVM":
         fields |= _variances(fitted)
     return Record(old.kind, fields, parameters)
