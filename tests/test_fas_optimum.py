@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LinearRegression, MultiTaskLasso, Ridge
 
 from fasmtfl import FASMTFL, FASMTFLCV, fas_path, spatial_graph
-from fasmtfl.core.sparse import nonzero_cells
+from fasmtfl.core.nonzero import nonzero_runs
 from fasmtfl.fas.stand_in import plan_pooling
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -114,8 +114,8 @@ def test_scores_with_few_and_many_gaps_of_their_own(shape, lambda2, order):
 @pytest.mark.parametrize("ridge", [0, 30])
 def test_data_that_is_mostly_zeros(ridge, layout):
     X, Y = make_data(30, 1100, 2, missing=0.1)
-    X = (X * (np.random.default_rng(0).random(X.shape) < 0.06)).astype(*layout.split())
-    assert nonzero_cells(X) is not None
+    X = (X * (np.random.default_rng(0).random(X.shape) < 0.025)).astype(*layout.split())
+    assert nonzero_runs(X) is not None
     model = FASMTFLCV([1], [0], [ridge], standardize=False, covariates=[3], tol=1e-6).fit(X, Y)
     assert_optimal(model, X.astype(float), Y)
     from_sparse = clone(model).fit(sparse.csc_array(X), Y)

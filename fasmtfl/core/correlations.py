@@ -24,7 +24,7 @@ from fasmtfl.core.sparse import SparseRows
 MAX_EDGES = 25_000_000
 DENSE = 16  # edges per column, beyond which a graph is thinned
 STRONGEST = 8  # links that each column then keeps
-REACH = 20_480  # columns; a thinned graph links none that lie further apart
+REACH = 8_192  # columns; a thinned graph links none that lie further apart
 _TILE = 512
 _SAMPLED_COLUMNS = 128
 

@@ -91,7 +91,7 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
         Whether edges keep their weights, or only their signs.
     thin : bool
         Whether a correlation graph of over 16 edges per feature keeps only each feature's 8
-        strongest, and links no columns that lie over about 20,000 apart.
+        strongest, and links no columns that lie over about 8,000 apart.
     covariates : names or positions of columns of X
         They are not penalised, and are outside the graph.
     standardize : bool

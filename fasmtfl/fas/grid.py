@@ -51,6 +51,11 @@ class Branch:
     follows: "Branch | None"  # a like branch, near whose best point this one is searched
     complexity: tuple[float, float]  # its graph term and ridge, to sort by
 
+    @property
+    def has_graph(self) -> bool:
+        """Whether it has a graph term."""
+        return self.complexity[0] > 0
+
 
 def check_values(name: str, values: Any) -> Floats:
     """Penalties as distinct numbers, largest first."""

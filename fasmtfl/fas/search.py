@@ -23,7 +23,7 @@ _TURN_POINTS = 3  # the fewest that can show two rises running
 _CLEARLY_WORSE = 1.01
 _RISEN = 1.003
 _CLEARLY_BETTER = 0.998
-_STEPS_TO_COME = 4  # an error that levels off gains at most about so many times its last fall
+_DEPTH_TO_COME = 1.5  # an error that levels off gains at most what its last slope would over this
 _WEIGHTS_PER_CALL = 2**21
 _WORTH_THREADS = 0.03  # seconds
 
@@ -79,16 +79,17 @@ class Search:
     def near(self, branch: Branch, leader: Curve, to_beat: float) -> Curve:
         """Start just above the best point of a like branch, and go the way the error falls."""
         walk = _Walk(self, branch, leader.forms)
-        first = max(int(np.count_nonzero(branch.depths < leader.depth - TIE)) - 1, 0)
+        half_step = branch.depths[1] / 2
+        first = max(int(np.count_nonzero(branch.depths < leader.depth - half_step)) - 1, 0)
         down = walk.visit(first)
         for point in range(first + 1, len(branch.penalties)):
             down += walk.visit(point)
-            if _has_settled(down, to_beat) or (point >= branch.usual and _is_level(down)):
+            if _has_settled(branch, down, to_beat) or (point >= branch.usual and _is_level(down)):
                 break
         if down[0] == min(down):
             up = down[1::-1]
             for point in range(first - 1, -1, -1):
-                if len(up) > 1 and _has_settled(up, to_beat):
+                if len(up) > 1 and _has_settled(branch, up, to_beat):
                     break
                 up += walk.visit(point)
         return walk.curve()
@@ -112,12 +113,15 @@ def _has_turned(branch: Branch, errors: list[float]) -> bool:
     return errors[-1] > errors[-2] > errors[-3] and errors[-1] > _CLEARLY_WORSE * min(errors)
 
 
-def _has_settled(errors: list[float], to_beat: float) -> bool:
-    """Whether the error has risen from its least, or falls too slowly to come near `to_beat`."""
+def _has_settled(branch: Branch, errors: list[float], to_beat: float) -> bool:
+    """Whether the error has passed its least, or falls too slowly to come near `to_beat`."""
     fall = errors[-2] - errors[-1]
-    if fall < 0 and errors[-1] > _RISEN * min(errors):
+    if errors[-1] - _DEPTH_TO_COME * max(fall, 0) / branch.depths[1] > _CLEARLY_WORSE * to_beat:
         return True
-    return errors[-1] - _STEPS_TO_COME * max(fall, 0) > _CLEARLY_WORSE * to_beat
+    if not branch.has_graph:
+        return fall < 0 and errors[-1] > _RISEN * min(errors)
+    # Each point costs about twice the last, so the turn is foreseen from a parabola.
+    return fall < 0 or (len(errors) > 2 and 2 * fall < errors[-3] - errors[-2])
 
 
 def _is_level(errors: list[float]) -> bool:
@@ -129,11 +133,10 @@ class _Walk:
 
     def __init__(self, search: Search, branch: Branch, starts: list[LinearForm] | None) -> None:
         self._search, self._branch = search, branch
-        has_graph = branch.penalties[:, 1].any()
         self._solvers = [
             Solver(
                 problem,
-                search.terms[fold].operator if has_graph else None,
+                search.terms[fold].operator if branch.has_graph else None,
                 None if starts is None else starts[fold].coef,
             )
             for fold, problem in enumerate(search.problems)

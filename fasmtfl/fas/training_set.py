@@ -7,9 +7,9 @@ import numpy as np
 from fasmtfl.core.arrays import Features, Floats, Mask
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.moments import Moments, products
+from fasmtfl.core.nonzero import Runs
 from fasmtfl.core.patterns import Projection
 from fasmtfl.core.scatter import Scatter
-from fasmtfl.core.sparse import Nonzero
 
 _NEVER_WIDE = 1024  # columns; up to here whole Gram matrices are cheap whatever the rows
 
@@ -23,7 +23,7 @@ def is_wide(X: Features) -> bool:
 class TrainingSet:
     """Some rows of an X that all training sets share."""
 
-    nonzero: Nonzero | None  # of X, if it is mostly zeros
+    nonzero: Runs | None  # of X, if it is mostly zeros
     weights: Floats  # zero outside the training rows
     total: float
     spread: Floats  # of each column
@@ -35,7 +35,7 @@ class TrainingSet:
     def of(
         cls,
         X: Features,
-        nonzero: Nonzero | None,
+        nonzero: Runs | None,
         weights: Floats,
         moments: Moments,
         covariates: Columns,

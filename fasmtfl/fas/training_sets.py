@@ -10,10 +10,10 @@ from fasmtfl.core.folds import Fold
 from fasmtfl.core.forms import LinearForm
 from fasmtfl.core.memory import fits_memory, require_memory
 from fasmtfl.core.moments import Moments, column_moments, contiguous, moments_and_offset
+from fasmtfl.core.nonzero import nonzero_runs
 from fasmtfl.core.parallel import checkpoint
 from fasmtfl.core.patterns import find_patterns
 from fasmtfl.core.scatter import Scatter
-from fasmtfl.core.sparse import nonzero_cells
 from fasmtfl.core.training import Training
 from fasmtfl.fas.problem import Problem, build_problem
 from fasmtfl.fas.scatters import FoldScatters, is_partition
@@ -54,7 +54,7 @@ class TrainingSets:
                 self.X, self.weights, moments.mean, folds, self.folds_partition, n_jobs
             )
         # One fit passes over X too few times to gain from listing its cells.
-        nonzero = nonzero_cells(self.X) if with_grams and self.scatters is None else None
+        nonzero = nonzero_runs(self.X) if with_grams and self.scatters is None else None
         covariates = Columns.centred(self.X, moments).take(data.covariates)
         self.sets = [
             TrainingSet.of(self.X, nonzero, *rows, covariates, standardize)

@@ -4,7 +4,7 @@ Fortran sees a row-major matrix as its transpose, so operands and triangles are 
 `ld*` is the distance between rows. Symmetric and triangular matrices use their lower triangle.
 """
 from scipy.linalg.cython_blas cimport dgemm, dsyr2k, dsyrk, dtrmm, dtrsm
-from scipy.linalg.cython_lapack cimport dlatrd, dlauum, dormtr, dpotrf, dpotri, dtrtri
+from scipy.linalg.cython_lapack cimport dlatrd, dlauum, dormtr, dpotrf, dtrtri
 
 ctypedef int blas_int
 
@@ -47,12 +47,6 @@ cdef inline bint cholesky(blas_int n, double* a, blas_int lda) noexcept nogil:
     cdef blas_int info
     dpotrf("U", &n, a, &lda, &info)
     return info == 0
-
-
-cdef inline void invert_from_cholesky(blas_int n, double* a, blas_int lda) noexcept nogil:
-    """a = inv(a @ a.T), for a Cholesky factor a."""
-    cdef blas_int info
-    dpotri("U", &n, a, &lda, &info)
 
 
 cdef inline void invert_lower(blas_int n, double* lower, blas_int ldl) noexcept nogil:

@@ -18,3 +18,4 @@ typedef double *__restrict unaliased;
 /* Four doubles side by side, for loops too irregular for the compiler to vectorise well. */
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
 #define ZERO_QUAD ((quad){0, 0, 0, 0})
+#define sum_lanes(lanes) ((lanes)[0] + (lanes)[1] + (lanes)[2] + (lanes)[3])

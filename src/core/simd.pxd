@@ -12,3 +12,4 @@ cdef extern from "core/simd.h" nogil:
     # Four doubles, on which arithmetic works lane by lane.
     ctypedef double quad
     const quad ZERO_QUAD
+    double sum_lanes(quad lanes)

@@ -1,6 +1,4 @@
 """Building sparse rows, given and returned as (starts, columns, values)."""
-from cython cimport floating
-
 import numpy as np
 
 from fas.edges cimport Sparse, transpose, view_sparse
@@ -30,22 +28,6 @@ def strong_pairs(const double[:, ::1] lower, const double[::1] factor, double th
                 kept += (abs(value) > threshold) & (kept < count)
             out.starts[i + 1] = kept
     return starts, columns[:kept], values[:kept]
-
-
-def nonzero(const floating[:, ::1] matrix, Py_ssize_t most):
-    """The entries that are not zero; None if there are more than `most`."""
-    cdef Py_ssize_t i, j, kept = 0
-    starts, columns, values = rows = _allocate(matrix.shape[0], most + matrix.shape[1] + 1)
-    cdef Sparse out = view_sparse(rows)
-    with nogil:
-        for i in range(matrix.shape[0]):
-            for j in range(matrix.shape[1]):
-                out.columns[kept], out.values[kept] = j, matrix[i, j]
-                kept += matrix[i, j] != 0
-            out.starts[i + 1] = kept
-            if kept > most:
-                break
-    return None if kept > most else (starts, columns[:kept].copy(), values[:kept].copy())
 
 
 def transposed(rows, int n_columns):

@@ -11,6 +11,7 @@ from libc.math cimport INFINITY, NAN, isfinite
 
 from core.dense cimport Vectors, copy
 from core.matrix cimport view_matrix
+from core.nonzero cimport view_runs
 from core.poll cimport Poll
 from fas.admm cimport Admm
 from fas.admm_loop cimport clear_traces, run_admm
@@ -23,7 +24,6 @@ from fas.graph_term cimport (
     GraphTerm, measure_subgrads, restrict_graph_term, start_graph_term, write_subgrads,
 )
 from fas.loss cimport Loss
-from fas.passes cimport Passes
 from fas.prox cimport row_norms
 from fas.stand_in cimport StandIn, certify_true_loss, move_stand_in, start_stand_in, true_neg_grad
 from fas.subproblem cimport Subproblem, certify, per_score, restrict_loss, take
@@ -42,6 +42,7 @@ cdef extern from *:
     const double SHARE_IF_ADMITTED "0.1"
     const double SHARE_IF_ADMITTED_WITH_GRAPH "0.03"  # the multipliers guide the next choice
     const double SHARE_OF_TOLERANCE "0.9"  # leaves the rest to the features outside
+    const double START_GAP "0.05"  # of ||Y||^2: how far another problem's solution is taken to be
     # With a stand-in, the next round moves the problem anyway.
     const double SHARE_WITH_STAND_IN "0.1"
     const double SHARE_OF_TOLERANCE_WITH_STAND_IN "0.5"
@@ -57,12 +58,12 @@ cdef class SquaredError:
     """Holds the arrays of a `Loss`, which are read in place.
 
     X may be row- or column-major; any other that is not row-major is refused. `nonzero` is None,
-    or has the cells of X as sparse `rows` and `columns`.
+    or the arrays of `Runs`.
     """
 
     cdef Loss loss
     # These own the memory that it points into.
-    cdef object X, sparse_rows, sparse_columns
+    cdef object X, nonzero
     cdef const double[::1] mean, factor, squared_norms
     cdef const double[:, ::1] correlations, roots
     cdef const double[:, :, ::1] basis, grams
@@ -89,11 +90,9 @@ cdef class SquaredError:
             _check_shape("grams", grams, (n_patterns, n_columns, n_columns))
             loss.grams = &self.grams[0, 0, 0]
         if nonzero is not None:
-            self.sparse_rows, self.sparse_columns = tuple(nonzero.rows), tuple(nonzero.columns)
-            _check_shape("rows", self.sparse_rows[0], (n_rows + 1,))
-            _check_shape("columns", self.sparse_columns[0], (n_columns + 1,))
-            loss.is_sparse = True
-            loss.rows, loss.columns = view_sparse(self.sparse_rows), view_sparse(self.sparse_columns)
+            self.nonzero = tuple(nonzero)
+            _check_shape("starts", self.nonzero[0], (n_rows + 1,))
+            loss.nonzero = view_runs(self.nonzero)
 
         loss.mean, loss.factor = &self.mean[0], &self.factor[0]
         loss.squared_norms = &self.squared_norms[0]
@@ -109,7 +108,6 @@ cdef class _Worker:
     cdef SquaredError error
     cdef object require_memory, poll
     cdef Workspace space
-    cdef Passes passes
     cdef Py_ssize_t p, t
 
     def __cinit__(self, SquaredError error not None, require_memory, poll, *others):
@@ -117,7 +115,6 @@ cdef class _Worker:
         self.p, self.t = error.loss.X.n_columns, error.loss.n_scores
         self.space.require_memory = <PyObject*>require_memory
         self.space.poll = Poll(<PyObject*>poll, FLOPS_PER_POLL, 0)
-        self.passes.space = &self.space
 
     def __dealloc__(self):
         release(&self.space)
@@ -130,7 +127,7 @@ cdef class DualSolver(_Worker):
     cdef Dual dual
 
     def __cinit__(self, SquaredError error not None, require_memory, poll):
-        self.dual.passes, self.dual.loss = &self.passes, &error.loss
+        self.dual.space, self.dual.loss = &self.space, &error.loss
         start_dual(&self.dual)
 
     def start_from(self, const double[:, ::1] coef):
@@ -167,6 +164,7 @@ cdef class Solver(_Worker):
     cdef Admm admm
     cdef StandIn stand_in
     cdef bint has_stand_in, graph_is_stale
+    cdef double start_gap
     cdef double* coef  # (scores, columns)
     cdef double* neg_grad  # (scores, columns), at the dual point
     cdef double* subgrads  # the same, less the graph term's part; only for a stand-in
@@ -174,7 +172,7 @@ cdef class Solver(_Worker):
     cdef double* scratch
 
     def __cinit__(self, SquaredError error not None, require_memory, poll, operator):
-        self.sub.space, self.sub.passes, self.sub.loss = &self.space, &self.passes, &error.loss
+        self.sub.space, self.sub.loss = &self.space, &error.loss
         self.admm.sub, self.admm.graph = &self.sub, &self.graph
         self.graph.width = lane_count(self.t)
         if operator is not None:
@@ -220,6 +218,7 @@ cdef class Solver(_Worker):
         self._restrict()
         take(&self.sub, &self.sub.point, self.coef)
         self._update_neg_grad()
+        self.start_gap = START_GAP * self.error.loss.sum_of_squares
 
     def solve(
         self, const double[:, ::1] penalties, double tolerance, Py_ssize_t max_iter,
@@ -255,7 +254,8 @@ cdef class Solver(_Worker):
         cdef double inner_tolerance
         cdef Growth growth
         self._measure_subgrads()
-        whole_gap[0] = self._rough_gap()
+        whole_gap[0] = max(self._rough_gap(), self.start_gap)
+        self.start_gap = 0
         while True:
             # 1. Admit the worst violators to the working set, and drop idle members.
             growth = choose_members(
@@ -282,14 +282,14 @@ cdef class Solver(_Worker):
             if not isfinite(whole_gap[0]):
                 whole_gap[0] = INFINITY
                 return done
-            if self.has_stand_in and rounds == STAND_IN_ROUNDS:
+            if self.has_stand_in and rounds >= STAND_IN_ROUNDS:
                 self._drop_stand_in()
 
-    cdef double _inner_tolerance(self, Growth growth, double gap, double tolerance) noexcept nogil:
+    cdef double _inner_tolerance(self, Growth growth, double last, double tolerance) noexcept nogil:
         if not self.has_stand_in:
-            return max(self._gap_share(growth) * gap, SHARE_OF_TOLERANCE * tolerance)
+            return max(self._gap_share(growth) * last, SHARE_OF_TOLERANCE * tolerance)
         return max(
-            max(self._gap_share(growth), SHARE_WITH_STAND_IN) * gap,
+            max(self._gap_share(growth), SHARE_WITH_STAND_IN) * last,
             SHARE_OF_TOLERANCE_WITH_STAND_IN * tolerance,
         )
 
@@ -312,10 +312,11 @@ cdef class Solver(_Worker):
         """The fall in the objective if each violator moved alone: a scale for the first round."""
         cdef Py_ssize_t j
         cdef double excess, total = 0
+        cdef const double* squared_norms = self.error.loss.squared_norms
         for j in range(self.p):
             excess = self.subgrad_norms[j] - self.sub.penalties.lambda1
             if excess > 0 and not self.sub.is_member[j]:
-                total += excess * excess / (self.error.loss.squared_norms[j] + self.sub.penalties.ridge)
+                total += excess * excess / (squared_norms[j] + self.sub.penalties.ridge)
         return min(total, self.error.loss.sum_of_squares) / 2
 
     cdef double _whole_gap(self) noexcept nogil:
@@ -353,6 +354,7 @@ cdef class Solver(_Worker):
             return 1
         if sub.has_grams and sub.penalties.lambda2 == 0 and sub.penalties.lambda1 > 0:
             done = descend(&self.descent, sub, inner_tolerance, max_iter)
+            sub.is_collinear = gap(&sub.certificate, sub.penalties) > inner_tolerance
         if done == 0 or done < max_iter and gap(&sub.certificate, sub.penalties) > inner_tolerance:
             if self.graph_is_stale:
                 restrict_graph_term(&self.graph, sub)
@@ -372,7 +374,7 @@ cdef class Solver(_Worker):
         if self.has_stand_in:
             return true_neg_grad(&self.stand_in, sub, out)
         return full_neg_grad(
-            &self.passes, sub.loss, &sub.cache, sub.places, per_score(sub, sub.point), out
+            &self.space, sub.loss, &sub.cache, sub.places, per_score(sub, sub.point), out
         )
 
     cdef int _certify_true_loss(self) except -1 nogil:

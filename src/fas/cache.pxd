@@ -7,7 +7,7 @@ from core.gather cimport Axis, gather_matrix
 from core.poll cimport count_flops
 from core.simd cimport vectorised
 from fas.loss cimport Loss, add_pattern_products, weigh, whiten
-from fas.passes cimport Passes, correlate_all
+from fas.passes cimport correlate_all
 from fas.workspace cimport Workspace, reserve, reserve_zeros
 
 cdef enum:
@@ -149,17 +149,17 @@ cdef inline Vectors predict(
 
 
 cdef inline int full_neg_grad(
-    Passes* passes, const Loss* loss, Cache* cache, const int* places, Vectors W, Vectors out
+    Workspace* space, const Loss* loss, Cache* cache, const int* places, Vectors W, Vectors out
 ) except -1 nogil:
     """out = correlations - G @ W, for all columns."""
     cdef Py_ssize_t i, p = loss.X.n_columns
     if loss.grams != NULL:
         copy(out.data, loss.correlations, loss.n_scores * p)
         add_pattern_products(loss, loss.grams, p, places, -1, W, out)
-        return count_flops(&passes.space.poll, 2.0 * W.length * p * loss.n_scores)
+        return count_flops(&space.poll, 2.0 * W.length * p * loss.n_scores)
 
-    reserve(passes.space, &cache.scratch, loss.n_scores * cache.column_stride)
-    correlate_all(passes, loss, predict(loss, cache, places, W, cache.scratch), out)
+    reserve(space, &cache.scratch, loss.n_scores * cache.column_stride)
+    correlate_all(&space.poll, loss, predict(loss, cache, places, W, cache.scratch), out)
     for i in range(loss.n_scores * p):
         out.data[i] = loss.correlations[i] - out.data[i]
     return 0

@@ -14,9 +14,9 @@ from core.dense cimport Vectors, add_scaled, clear, copy, dot, padded
 from core.simd cimport unaliased, vectorised
 from fas.certificate cimport Penalties
 from fas.loss cimport Loss
-from fas.passes cimport Passes, correlate_all, predict_all
+from fas.passes cimport correlate_all, predict_all
 from fas.prox cimport shrink_rows
-from fas.workspace cimport reserve, reserve_zeros
+from fas.workspace cimport Workspace, reserve, reserve_zeros
 
 cdef enum:
     LINE_STEPS = 50  # a safeguard; a few are enough
@@ -25,7 +25,7 @@ cdef extern from *:
     const double LINE_TOLERANCE "1e-3"  # share of the first slope that may be left
 
 cdef struct Dual:
-    Passes* passes
+    Workspace* space
     const Loss* loss
     Penalties penalties
     # (scores, rows)
@@ -65,30 +65,32 @@ cdef inline Py_ssize_t _column_cells(Dual* dual) noexcept nogil:
 cdef inline int start_dual(Dual* dual) except -1 nogil:
     """Begin with fitted values of zero."""
     cdef Py_ssize_t p = dual.loss.X.n_columns
-    reserve_zeros(dual.passes.space, &dual.fitted, _row_cells(dual))
-    reserve_zeros(dual.passes.space, &dual.gradient, _row_cells(dual))
-    reserve_zeros(dual.passes.space, &dual.last_gradient, _row_cells(dual))
-    reserve_zeros(dual.passes.space, &dual.direction, _row_cells(dual))
-    reserve_zeros(dual.passes.space, &dual.whitened, _row_cells(dual))
-    reserve(dual.passes.space, &dual.neg_grad, _column_cells(dual))
-    reserve(dual.passes.space, &dual.change, _column_cells(dual))
-    reserve(dual.passes.space, &dual.squares, 3 * p)
-    reserve(dual.passes.space, &dual.bounds, p)
-    reserve(dual.passes.space, &dual.scratch, p)
+    reserve_zeros(dual.space, &dual.fitted, _row_cells(dual))
+    reserve_zeros(dual.space, &dual.gradient, _row_cells(dual))
+    reserve_zeros(dual.space, &dual.last_gradient, _row_cells(dual))
+    reserve_zeros(dual.space, &dual.direction, _row_cells(dual))
+    reserve_zeros(dual.space, &dual.whitened, _row_cells(dual))
+    reserve(dual.space, &dual.neg_grad, _column_cells(dual))
+    reserve(dual.space, &dual.change, _column_cells(dual))
+    reserve(dual.space, &dual.squares, 3 * p)
+    reserve(dual.space, &dual.bounds, p)
+    reserve(dual.space, &dual.scratch, p)
     copy(dual.neg_grad, dual.loss.correlations, _column_cells(dual))
     return 0
 
 
 cdef inline int _predict(Dual* dual, const double* W, double* out) except -1 nogil:
     copy(dual.change, W, _column_cells(dual))
-    return predict_all(dual.passes, dual.loss, _per_column(dual, dual.change), _per_row(dual, out))
+    return predict_all(
+        &dual.space.poll, dual.loss, _per_column(dual, dual.change), _per_row(dual, out)
+    )
 
 
 cdef inline int _correlate(Dual* dual, const double* values) except -1 nogil:
     """change = X' values"""
     copy(dual.whitened, values, _row_cells(dual))
     return correlate_all(
-        dual.passes, dual.loss, _per_row(dual, dual.whitened), _per_column(dual, dual.change)
+        &dual.space.poll, dual.loss, _per_row(dual, dual.whitened), _per_column(dual, dual.change)
     )
 
 

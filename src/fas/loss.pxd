@@ -9,14 +9,13 @@ the intercept and covariates, which are projected out. Each pattern has its own 
 """
 from core.dense cimport Vectors, add_rows, add_scaled, dot, some
 from core.matrix cimport Matrix
+from core.nonzero cimport Runs
 from core.simd cimport vectorised
-from fas.edges cimport Sparse
 
 # Read-only, so that threads can share it.
 cdef struct Loss:
     Matrix X
-    bint is_sparse  # whether the cells of X that are not zero are given too
-    Sparse rows, columns
+    Runs nonzero  # of X, if it is mostly zeros; otherwise it has no rows
     const double* mean  # a standardised column is (x - mean) * factor
     const double* factor  # zero for constant columns and covariates
     const double* squared_norms  # each standardised column's weighted sum of squares

@@ -130,7 +130,7 @@ cdef inline int true_neg_grad(StandIn* stand_in, Subproblem* sub, Vectors out) e
     if stand_in.loss.grams != NULL:
         _neg_grad_by_gram(stand_in, sub, out)
     else:
-        full_neg_grad(sub.passes, loss, &sub.cache, sub.places, per_score(sub, sub.point), out)
+        full_neg_grad(sub.space, loss, &sub.cache, sub.places, per_score(sub, sub.point), out)
     stand_in.residual = loss.sum_of_squares - dot(loss.correlations, stand_in.point, cells)
     stand_in.residual -= dot(out.data, stand_in.point, cells)
     return 0

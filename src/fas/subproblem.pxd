@@ -5,20 +5,23 @@ from core.dense cimport Vectors, add_scaled, copy, dot, dot_rows, padded
 from fas.cache cimport Cache, cache_columns, cache_grams, predict
 from fas.certificate cimport Certificate, Penalties, count_subgrad
 from fas.loss cimport Loss, add_pattern_products, weigh_scores
-from fas.passes cimport Passes
 from fas.prox cimport row_norms
 from fas.workspace cimport Workspace, reserve, reserve_zeros
 
 cdef enum:
-    ALWAYS_GRAMS = 1024  # members; up to here a Gram matrix is small whatever the rows
+    # Members up to which a Gram matrix is cheap whatever the rows: to factor, and to sweep over.
+    ALWAYS_GRAMS = 200
+    DESCENT_GRAMS = 1024
 
 cdef extern from *:
     const double REACH_MARGIN "10.0"  # the minimiser's norm is only guessed, so guess high
+    # Members per row of X. Without a Gram matrix, ADMM takes more iterations on a graph.
+    const double MOST_WITH_GRAPH "1.5"
+    const double MOST_FOR_DESCENT "2.0"
 
 # Every (scores, stride) array is zero past `size`, so that loops may run over all of it.
 cdef struct Subproblem:
     Workspace* space
-    Passes* passes
     const Loss* loss
     Penalties penalties
     Cache cache
@@ -26,6 +29,7 @@ cdef struct Subproblem:
     int* members  # columns of X
     int* is_member  # per column of X
     int* places  # the members' rows in the cache or in the full Gram matrices
+    bint is_collinear  # whether coordinate descent gave up when it last ran
     bint has_grams  # if not, there are too many members for Gram matrices
     double* grams  # (patterns, size, stride)
     double* correlations  # X'Y
@@ -71,6 +75,18 @@ cdef inline int _take_grams(
     return 0
 
 
+cdef inline bint _suits_grams(Subproblem* sub) noexcept nogil:
+    """Whether the members' Gram matrix beats a rows-by-rows one, which only ADMM can use."""
+    cdef double per_row = <double>sub.size / sub.loss.X.n_rows
+    if sub.loss.grams != NULL or sub.size <= ALWAYS_GRAMS:
+        return True
+    if sub.penalties.lambda2 > 0:
+        return per_row <= MOST_WITH_GRAPH
+    if sub.is_collinear:
+        return per_row <= 1
+    return per_row <= MOST_FOR_DESCENT or sub.size <= DESCENT_GRAMS
+
+
 cdef inline int restrict_loss(Subproblem* sub) except -1 nogil:
     """Set the subproblem up for its `size` members."""
     cdef const Loss* loss = sub.loss
@@ -78,7 +94,7 @@ cdef inline int restrict_loss(Subproblem* sub) except -1 nogil:
     cdef Py_ssize_t i, p = loss.X.n_columns
     sub.stride = padded(sub.size)
     sub.cells = loss.n_scores * sub.stride
-    sub.has_grams = loss.grams != NULL or sub.size <= max(2 * loss.X.n_rows, <int>ALWAYS_GRAMS)
+    sub.has_grams = _suits_grams(sub)
     take(sub, &sub.correlations, loss.correlations)
     reserve(sub.space, &sub.places, sub.size)
     reserve(sub.space, &sub.norms, 2 * sub.stride)

@@ -8,7 +8,7 @@ it (proximal ADMM), and Woodbury's identity leaves a rows-by-rows matrix to fact
 """
 from libc.math cimport sqrt
 
-from core.blas cimport cholesky, invert_from_cholesky, syrk
+from core.blas cimport cholesky, invert_lower, square_lower, syrk
 from core.dense cimport Vectors, add_scaled, clear, copy, dot_rows, mirror
 from core.poll cimport count_flops
 from fas.cache cimport predict
@@ -32,7 +32,8 @@ cdef inline bint invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) noex
     """Invert in place from the lower triangle; false if it is not positive definite."""
     if not cholesky(size, matrix, stride):
         return False
-    invert_from_cholesky(size, matrix, stride)
+    invert_lower(size, matrix, stride)
+    square_lower(size, matrix, stride)
     mirror(matrix, stride, 0, size)
     return True
 
