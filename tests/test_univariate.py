@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from fasmtfl import correlation_maps, make_cohort
+from fasmtfl.study.association import Association
 
 
 @pytest.mark.filterwarnings("error")
@@ -66,3 +67,29 @@ def test_repeated_subjects_do_not_inflate_t():
     assert (correlation_maps(X, y).p < 0.05).mean(axis=None) < 0.06  # copies are found unasked
     assert 0.03 < (maps.p < 0.05).mean(axis=None) < 0.06
     np.testing.assert_allclose(maps.t, correlation_maps(X[::3], y[::3]).t, rtol=0.02)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("gaps", [[0], [0, 1, 2, 9], [58, 59], range(0, 60, 2)], ids=str)
+def test_leaving_rows_out_equals_a_test_that_never_had_them(gaps, size):
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    basis = np.c_[np.ones(60), rng.normal(size=(60, 4)), rows > 57]
+    values, units, kept = rng.lognormal(size=(60, 4)), rows // size, np.delete(rows, gaps)
+    values[gaps] = np.nan
+
+    def test(association, values):
+        residuals = association.residuals(values)
+        return association.test(residuals[:, 1:], residuals[:, :1])
+
+    updated = test(Association(basis, units).without(np.array(gaps)), values)
+    np.testing.assert_allclose(updated, test(Association(basis[kept], units[kept]), values[kept]))
+
+
+def test_shares_come_in_the_order_of_the_units():
+    rng = np.random.default_rng(0)
+    basis, values = np.c_[np.ones(30), rng.lognormal(size=30)], rng.normal(size=(30, 2))
+    shares = []
+    for rows in (np.arange(30), rng.permutation(30)):
+        association = Association(basis[rows], rows)
+        shares.append(association.contributions(*np.hsplit(association.residuals(values[rows]), 2)))
+    np.testing.assert_allclose(shares[0][1], shares[1][1])

@@ -71,19 +71,19 @@ def correlate(study: Study) -> CorrelationMaps:
     complete = study.complete_rows()
     maps = np.full((3, len(study.features), len(study.scores)), np.nan)
     with single_threaded_blas:
-        basis, score_patterns = (
-            covariate_basis(study.without_features().take(complete)),
-            _patterns(study.Y),
-        )
-        for feature_rows, columns in _feature_patterns(study):
-            for score_rows, scores in score_patterns:
-                usable = (feature_rows & score_rows)[complete]
-                if usable.sum() >= FEWEST_ROWS:
-                    rows = complete[usable]
-                    association = Association(basis[usable], study.units[rows])
-                    maps[:, columns[:, None], scores] = _correlate(
-                        study, association, rows, columns, scores
-                    )
+        basis = covariate_basis(study.without_features().take(complete))
+        feature_patterns = _feature_patterns(study)
+        for score_rows, scores in _patterns(study.Y):
+            usable = score_rows[complete]
+            if usable.sum() < FEWEST_ROWS:
+                continue
+            rows = complete[usable]
+            whole, Y = Association(basis[usable], study.units[rows]), study.Y[np.ix_(rows, scores)]
+            for feature_rows, columns in feature_patterns:
+                gaps = np.flatnonzero(~feature_rows[rows])
+                if len(rows) - len(gaps) >= FEWEST_ROWS:
+                    found = _correlate(whole.without(gaps), study.X, rows, columns, Y)
+                    maps[:, columns[:, None], scores] = found
     r, t, p = maps
     q = p.copy()
     for column, tested in zip(q.T, ~np.isnan(p.T), strict=True):
@@ -106,15 +106,16 @@ def _feature_patterns(study: Study) -> list[tuple[Mask, Indices]]:
 
 
 def _correlate(
-    study: Study, association: Association, rows: Indices, columns: Indices, scores: Indices
+    association: Association, X: Features, rows: Indices, columns: Indices, Y: Floats
 ) -> Floats:
-    """r, t and p as (3, columns, scores)."""
-    maps = np.full((3, len(columns), len(scores)), np.nan)
+    """r, t and p as (3, columns, scores). Y holds only the `rows`."""
+    maps = np.full((3, len(columns), Y.shape[1]), np.nan)
     if association.freedom < 1:
         return maps
-    Y = association.residuals(study.Y[np.ix_(rows, scores)])
+    Y = association.residuals(Y)
     for part in column_chunks(len(columns), len(rows)):
-        x = association.residuals(study.X[:, columns[part]][rows])
+        x = association.residuals(X[:, columns[part]].T.take(rows, axis=1).T)
+        varies = x.any(axis=0)
         for k in np.flatnonzero(Y.any(axis=0)):
-            maps[:, part, k] = np.where(x.any(axis=0), association.test(x, Y[:, [k]]), np.nan)
+            maps[:, part, k] = np.where(varies, association.test(x, Y[:, k, None]), np.nan)
     return maps
