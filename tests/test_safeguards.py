@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import NearestNeighbors
 
 from fasmtfl import (
     StudyModel,
@@ -24,6 +25,7 @@ from fasmtfl import (
 )
 from fasmtfl.analysis import as_cohort, fit_cohort, predict_cohort
 from fasmtfl.report.answer import answer
+from fasmtfl.study import copies
 from fasmtfl.study.models import MODELS
 from fasmtfl.study.ordinal import fit_ordinal
 from fasmtfl.study.verdict import judge
@@ -269,3 +271,12 @@ def test_a_file_holds_nobodys_values(name, tmp_path):
     personal = np.r_[X.ravel(), y, X[:, 1:].mean(axis=0)]
     assert not np.isclose(stored[:, None], personal, rtol=1e-9, atol=0).any()
     assert not any({83, 42} & set(array.shape) for array in arrays)
+
+
+@pytest.mark.parametrize(("n_rows", "count"), [(12, 11), (33, 31), (700, 1), (700, 31)])
+def test_the_nearest_rows_are_those_of_a_full_search(n_rows, count):
+    points = np.random.default_rng(0).uniform(-0.5, 0.5, (n_rows, 20))
+    distances, neighbours = NearestNeighbors(n_neighbors=count).fit(points).kneighbors()
+    found = copies._nearest(points, count)
+    assert_allclose(found[0], neighbours)
+    assert_allclose(found[1], distances**2)

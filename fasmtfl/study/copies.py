@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from fasmtfl.blend.landmarks import split_evenly
 from fasmtfl.core.arrays import Features, Floats, Indices, Mask, squared_norms
@@ -30,6 +29,7 @@ _OWN_FOR_COPY, _OWN_FOR_NEAR = 4, 20
 _RARE = 0.05  # the share of rows up to which a value counts as a row's own
 _NAMED = 5
 _SAME = 1e-6  # a squared distance that is rounding error
+_CACHED_ROWS = 8  # whose neighbours' values stay in the processor's cache
 
 
 def find_copies(X: Features, columns: Indices, units: Indices) -> Indices:
@@ -75,10 +75,15 @@ def _ranked(X: Features, columns: Indices) -> tuple[Floats, Indices]:
     values = X[:, columns].T.astype(np.float64, order="C")
     gaps = np.isnan(values)
     means = np.nansum(values, axis=1) / np.maximum((~gaps).sum(axis=1), 1)
-    ranks = rankdata(np.where(gaps, means[:, None], values), "dense", axis=1)
-    cells = ranks.astype(np.intp) + (len(X) + 1) * np.arange(len(columns))[:, None]
-    is_rare = np.bincount(cells.ravel())[cells] <= max(_RARE * len(X), 3)
-    return np.ascontiguousarray(ranks.T) / ranks.max(axis=1) - 0.5, is_rare.sum(axis=0)
+    np.copyto(values, means[:, None], where=gaps)
+    own_values = np.zeros(len(X), dtype=np.intp)
+    for column in values:
+        order = np.argsort(column)
+        ordered, ranks = column[order], np.ones(len(X), dtype=np.intp)
+        ranks[order[1:]] += np.cumsum(ordered[1:] != ordered[:-1])
+        own_values += np.bincount(ranks)[ranks] <= max(_RARE * len(X), 3)
+        column[:] = ranks / ranks[order[-1]] - 0.5
+    return np.ascontiguousarray(values.T), own_values
 
 
 def _all_links(points: Floats, is_telling: Mask, units: Indices) -> Indices:
@@ -133,14 +138,37 @@ def _links(points: Floats, is_telling: Mask, units: Indices) -> Indices:
 
 def _nearest(points: Floats, count: int) -> tuple[Indices, Floats]:
     """Each row's nearest others, and their squared distances, rising."""
-    norms = squared_norms(points)
-    neighbours, distances = np.empty((len(points), count), np.intp), np.empty((len(points), count))
-    for part in chunks(len(points), len(points), 2 * points.size):
-        squares = norms - 2 * points[part] @ points.T + norms[part, None]
-        squares[np.arange(len(squares)), np.arange(part.start, part.stop)] = np.inf
-        near = np.argpartition(squares, count - 1, axis=1)[:, :count]
-        values = np.take_along_axis(squares, near, axis=1)
-        order = np.argsort(values, axis=1)
-        neighbours[part] = np.take_along_axis(near, order, axis=1)
-        distances[part] = np.take_along_axis(values, order, axis=1)
-    return neighbours, np.maximum(distances, _SAME)
+    neighbours = _rough_nearest(points, count)
+    distances = np.empty(neighbours.shape)
+    for part in chunks(len(points), count * points.shape[1], most=_CACHED_ROWS):
+        differences = points[neighbours[part]]
+        differences -= points[part, None]
+        distances[part] = squared_norms(differences)
+    order = np.lexsort((neighbours, distances))
+    distances = np.take_along_axis(distances, order, axis=1)
+    return np.take_along_axis(neighbours, order, axis=1), np.maximum(distances, _SAME)
+
+
+def _rough_nearest(points: Floats, count: int) -> Indices:
+    """Each row's nearest others in single precision, in no order.
+
+    The rows are dealt into sets. The nearest lie in the sets whose own nearest is least far.
+    """
+    n_rows, n_sets = len(points), max(int(np.sqrt(len(points) * count)), count + 1)
+    depth = -(-n_rows // n_sets)
+    # One product gives the squared distances, less a constant for each row.
+    left = np.column_stack([-2 * points, np.ones(n_rows)]).astype(np.float32)
+    right = np.zeros((depth * n_sets, left.shape[1]), dtype=np.float32)
+    right[:n_rows] = np.column_stack([points, squared_norms(points)])
+    neighbours = np.empty((n_rows, count), dtype=np.intp)
+    for part in chunks(n_rows, len(right), right.size):
+        squares, rows = left[part] @ right.T, np.arange(part.stop - part.start)[:, None]
+        squares[:, n_rows:] = squares[rows, rows + part.start] = np.inf
+        sets = _least(squares.reshape(-1, depth, n_sets).min(axis=1), count)
+        members = (sets[:, :, None] + n_sets * np.arange(depth)).reshape(len(sets), -1)
+        neighbours[part] = members[rows, _least(squares.take(members + len(right) * rows), count)]
+    return neighbours
+
+
+def _least(values: Features, count: int) -> Indices:
+    return np.argpartition(values, count - 1, axis=1)[:, :count]

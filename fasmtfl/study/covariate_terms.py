@@ -70,9 +70,9 @@ class Terms(Stored, kind="covariate_terms"):
         """Ones; each number's value, square and polynomials; each factor's levels."""
         values = self.numbers.of(X).read()
         ranks = self.ranking.apply(X[:, self.numbers.index].astype(np.float64))
-        functions = [np.ones((len(X), 1))]
-        for value, rank in zip(values.T, ranks.T, strict=True):
-            functions += [np.c_[value, value**2], legvander(2 * rank, self.degree)[:, 1:]]
+        polynomials = legvander(2 * ranks, self.degree)[..., 1:]
+        of_numbers = np.dstack([values, values**2, polynomials]).reshape(len(X), -1)
+        functions = [np.ones((len(X), 1)), of_numbers]
         for own in self.levels:
             # With the reference among them, no level is special.
             functions.append(np.c_[X[:, own], 1 - X[:, own].sum(axis=1)])
@@ -94,18 +94,25 @@ def _variables(n_values: list[int], degree: int, n_levels: list[int]) -> list[li
 
 def _choose(variables: list[list[Function]], highest: int, room: int) -> tuple[Indices, Indices]:
     """The pairs of functions to multiply, and their orders."""
-    candidates = [(order, own, [0]) for functions in variables for order, own in functions]
-    for first, second in combinations(variables, 2):
-        for (a, left), (b, right) in product(first, second):
-            if (order := _PRODUCT_ORDER * a * b) <= highest:
-                candidates.append((order, left, right))
     terms = [(0, 0, 0)]
-    for order, left, right in sorted(
-        candidates, key=lambda each: (each[0], len(each[1] + each[2]))
-    ):
-        size = 0 if order == 1 else len(left) * len(right)
-        if size <= room:
-            room -= size
-            terms += [(i, j, order) for i, j in product(left, right)]
+    for order in range(1, highest + 1):
+        # Linear effects are always taken, and use no room.
+        for left, right in _candidates(variables, order) if order == 1 or room else []:
+            size = 0 if order == 1 else len(left) * len(right)
+            if size <= room:
+                room -= size
+                terms += [(i, j, order) for i, j in product(left, right)]
     table = np.array(terms, dtype=np.intp)
     return table[:, :2], table[:, 2]
+
+
+def _candidates(variables: list[list[Function]], order: int) -> list[tuple[list[int], list[int]]]:
+    """The single functions and the products of this order, those with fewest terms first."""
+    found = [(own, [0]) for functions in variables for a, own in functions if a == order]
+    wanted, odd = divmod(order, _PRODUCT_ORDER)
+    factors = [[each for each in functions if wanted % each[0] == 0] for functions in variables]
+    for first, second in combinations([] if odd else factors, 2):
+        found += [
+            (left, right) for (a, left), (b, right) in product(first, second) if a * b == wanted
+        ]
+    return sorted(found, key=lambda pair: len(pair[0]) + len(pair[1]))
