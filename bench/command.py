@@ -16,7 +16,6 @@ from fasmtfl.phantom import make_phantom
 
 # Subjects, features and scores; the first paper's size is the demo's.
 TABLES = {"small": (100, 30, 2), "large": (5_000, 1_000, 5)}
-IMAGES = {"subjects": 264, "voxel_size": 4}
 
 
 def seconds(line, folder):
@@ -33,15 +32,15 @@ def write_tables(folder, shape):
     return "features.csv", ",".join(cohort.Y), " x ".join(f"{size:,}" for size in shape)
 
 
-def write_images(folder):
-    phantom = make_phantom(IMAGES["subjects"], voxel_size=IMAGES["voxel_size"])
+def write_images(folder, n_subjects=264):
+    phantom = make_phantom(n_subjects, voxel_size=4)
     ids = [f"sub-{number}" for number in range(len(phantom.X))]
     volume = np.zeros(phantom.mask.shape, dtype=np.float32)
     for subject, values in zip(ids, phantom.X, strict=True):
         volume[phantom.mask] = values
         nibabel.Nifti1Image(volume, phantom.affine).to_filename(folder / f"{subject}.nii.gz")
     pd.DataFrame(phantom.Y, ids, ["MMSE", "ADAS"]).to_csv(folder / "scores.csv", index_label="id")
-    return "sub-*.nii.gz", "MMSE,ADAS", f"{len(ids)} images x {phantom.X.shape[1]:,} voxels"
+    return "sub-*.nii.gz", "MMSE,ADAS", f"{len(ids):,} images x {phantom.X.shape[1]:,} voxels"
 
 
 def subcommands(write, evaluate_options="", fit_options=""):
