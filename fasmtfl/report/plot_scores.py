@@ -32,9 +32,8 @@ def plot_predictions(
         _pick("score", score, settings["scores"]),
         _pick("model", model, settings["models"]),
     )
-    rows = evaluation.predictions
+    rows = evaluation.predictions_of(model, score)
     rows = rows[(rows.fold < settings["cv"]) & rows.observed.notna()]
-    rows = rows[(rows.model == model) & (rows.score == score)]
     r = evaluation.metrics.set_index(["model", "score", "metric"])["mean"][model, score, "CC"]
     ax = prepare(ax)
     ax.plot(

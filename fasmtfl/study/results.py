@@ -52,9 +52,16 @@ class Evaluation:
     study: Study
     test_rows: Indices
 
+    def predictions_of(self, model: str, score: str | None = None) -> pd.DataFrame:
+        """A model's rows of `predictions`, for one score or all."""
+        # The table can have millions of rows, but each model and score has one stretch of them.
+        firsts = self.predictions.iloc[:: len(self.test_rows)]
+        wanted = (firsts.model == model) & (score is None or firsts.score == score)
+        return self.predictions[wanted.to_numpy().repeat(len(self.test_rows))]
+
     def out_of_fold(self, model: str) -> Floats:
         """A model's (rows, scores) predictions, averaged over repeats; NaN where there is none."""
-        cells = self.predictions.predicted[self.predictions.model == model].to_numpy()
+        cells = self.predictions_of(model).predicted.to_numpy()
         n_rows, by_score = len(self.study.Y), cells.reshape(-1, len(self.test_rows))
         counts = np.bincount(self.test_rows, minlength=n_rows)
         return (on_all_rows(by_score, self.test_rows, n_rows) / np.where(counts, counts, np.nan)).T

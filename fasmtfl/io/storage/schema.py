@@ -109,6 +109,8 @@ def _attributes(cls: type, record: Record, sizes: Sizes) -> dict[str, Any]:
 
 
 def _has_type(value: Any, hint: Any) -> bool:
+    if type(value) is hint:
+        return True
     origin, arguments = get_origin(hint), get_args(hint)
     if hint in _DTYPES:
         return isinstance(value, np.ndarray | np.generic) and value.dtype == _DTYPES[hint]
