@@ -5,8 +5,9 @@ from typing import Annotated
 
 import numpy as np
 
+from fasmtfl import _ranks
 from fasmtfl.core.arrays import Features, Floats, Indices
-from fasmtfl.core.chunks import column_chunks
+from fasmtfl.core.chunks import chunks, column_chunks
 from fasmtfl.core.memory import require_memory
 from fasmtfl.core.rounding import round_to
 from fasmtfl.core.stored import Key, Stored
@@ -21,6 +22,11 @@ class Ranking(Stored, kind="ranking"):
 
     columns: Annotated[Indices, Key("columns", "ranked", indexes="columns")]
     quantiles: Annotated[Floats, Key("quantiles", "levels ranked")]
+
+    def __post_init__(self) -> None:
+        # Compiled code reads them.
+        if len(self.quantiles) < 2:
+            raise ValueError("a ranking has fewer than two quantiles")
 
     @classmethod
     def fit(cls, X: Features, columns: Indices, n_people: int) -> "Ranking":
@@ -41,23 +47,12 @@ class Ranking(Stored, kind="ranking"):
     def apply(self, X: Features) -> Features:
         """A copy of X with the columns replaced by their ranks."""
         require_memory(X.nbytes, "The ranks of X", "Use fewer rows or features.")
-        ranked, steps = X.copy(order="K"), len(self.quantiles) - 1
-        for part in column_chunks(len(self.columns), len(X)):
-            values = np.ascontiguousarray(X[:, self.columns[part]], dtype=np.float64)
-            places = _places(values, np.ascontiguousarray(self.quantiles[:, part]))
-            # Rounded alike for every type of X, so that all give one model.
-            ranked[:, self.columns[part]] = (places / steps - 0.5).astype(np.float32)
+        ranked = X.copy(order="K")
+        self.replace(ranked)
         return ranked
 
-
-def _places(values: Floats, quantiles: Floats) -> Floats:
-    """Positions among the quantiles: linear between two, and the middle of any that it equals."""
-    values = values.clip(quantiles[0], quantiles[-1])
-    below, reached = np.zeros((2, *values.shape), dtype=np.uint8)
-    for quantile in quantiles:
-        below += (values > quantile).view(np.uint8)
-        reached += (values >= quantile).view(np.uint8)
-    low = np.take_along_axis(quantiles, reached - 1, axis=0)
-    high = np.take_along_axis(quantiles, below, axis=0)
-    shares = (values - low) / np.where(high > low, high - low, 1)
-    return np.where(below < reached, (below + reached - 1) / 2, reached - 1 + shares)
+    def replace(self, X: Features) -> None:
+        """`apply`, in place."""
+        for part in chunks(len(self.columns), len(X)):
+            quantiles = np.ascontiguousarray(self.quantiles[:, part].T)
+            _ranks.replace_by_ranks(X, self.columns[part], quantiles)

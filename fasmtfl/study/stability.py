@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fasmtfl.core.arrays import Floats, Indices, reciprocal
+from fasmtfl.core.arrays import Floats, Indices, Mask, reciprocal
 from fasmtfl.core.checks import check_choice, check_count, check_number
 from fasmtfl.core.cohort import AnyCohort
 from fasmtfl.core.parallel import run_tasks
@@ -17,11 +17,12 @@ from fasmtfl.core.scores import score_spread
 from fasmtfl.fas.estimators import FASMTFL
 from fasmtfl.fas.grid import DEFAULT_FUSION
 from fasmtfl.fas.params import GRAPH_PARAMS
+from fasmtfl.metrics import count_observed
 from fasmtfl.study.biomarkers import rank_features, score_columns
 from fasmtfl.study.data import Study, check_study
 from fasmtfl.study.models import Settings, check_settings
 from fasmtfl.study.pipeline import Model
-from fasmtfl.study.preparation import STEPS, prepare
+from fasmtfl.study.preparation import STEPS, Prepared, prepare
 from fasmtfl.study.preparation.ranks import Ranks
 from fasmtfl.study.preparation.step import Step
 
@@ -130,11 +131,10 @@ def select_stable(
     selector = _Selector(
         study, partial(FASMTFL, graph=settings.graph, **given), steps, settings.seed
     )
-    fit = partial(selector.fit_half, selector.fusion_ratio() if model == "fas" else 0)
-    half_bytes = study.fit_bytes / 2
-    penalty = _find_penalty(partial(run_tasks, fit, n_jobs=n_jobs, task_bytes=half_bytes), target)
-    tasks = [(number, penalty) for number in range(n_subsamples)]
-    halves = run_tasks(fit, tasks, n_jobs=n_jobs, progress="Subsamples", task_bytes=half_bytes)
+    selector = replace(selector, ratio=selector.fusion_ratio() if model == "fas" else 0)
+    run = partial(run_tasks, n_jobs=n_jobs, task_bytes=study.fit_bytes / 2)
+    fit = partial(selector.fit_half, _find_penalty(selector, target, run))
+    halves = run(fit, range(n_subsamples), progress="Subsamples")
     table = _table(study, halves, threshold)
     mean_selected = float(table.frequency.sum())
     protocol = {
@@ -181,6 +181,7 @@ class _Selector:
     estimator: Callable[..., FASMTFL]  # of lambda1 and lambda2
     steps: tuple[type[Step], ...]
     seed: int
+    ratio: float = 0  # lambda2 / lambda1
 
     def fusion_ratio(self) -> float:
         """The lambda2 / lambda1 of weak fusion, which depends on the features alone."""
@@ -188,39 +189,46 @@ class _Selector:
         empty = self.estimator(_SELECTS_NOTHING).fit(whole.X, whole.Y)
         return _FUSION / DEFAULT_FUSION * empty.lambda2_ / empty.lambda1_
 
-    def fit_half(self, ratio: float, task: tuple[int, float]) -> _Half:
-        """The half with a number, at a penalty per row."""
-        study, (number, penalty) = self.study, task
-        pair, side = divmod(number, 2)
+    def prepare_half(self, number: int) -> tuple[Prepared, Mask]:
+        """The half with a number, and which scores it has."""
+        study, (pair, side) = self.study, divmod(number, 2)
         order = np.random.default_rng([self.seed, pair]).permutation(study.n_units)
         rows = np.flatnonzero(np.isin(study.units, np.array_split(order, 2)[side]))
-        scored = ~np.isnan(study.Y[rows]).all(axis=0)
+        scored = count_observed(study.Y[rows]) > 0
+        # Scores count alike, also where the features are not scaled.
+        Y = (study.Y * reciprocal(score_spread(study.Y)))[:, scored]
+        return prepare(replace(study, Y=Y), rows, self.steps), scored
+
+    def fit_prepared(self, penalty: float, half: tuple[Prepared, Mask]) -> _Half:
+        """What a half selects at a penalty per row."""
+        study, (prepared, scored) = self.study, half
         weights, largest = np.zeros((len(study.scores), len(study.features))), 0.0
         if scored.any():
-            lambda1 = penalty * len(rows)
-            lambda2 = 0 if penalty == _SELECTS_NOTHING else ratio * lambda1
-            model = Model(None, self.estimator(lambda1, lambda2), steps=self.steps)
-            # Scores count alike, also where the features are not scaled.
-            Y = study.Y[:, scored] * reciprocal(score_spread(study.Y[:, scored]))
-            prepared = model.prepare(replace(study, Y=Y), rows)
+            n_rows = len(prepared.study.Y)
+            lambda1 = penalty * n_rows
+            lambda2 = 0 if penalty == _SELECTS_NOTHING else self.ratio * lambda1
+            model = Model(None, self.estimator(lambda1, lambda2))
             (pipeline,) = model.fit_each(prepared, [prepared.study.Y])
             weights[scored] = pipeline.feature_weights()
-            largest = pipeline.estimator.lambda_max_ / len(rows)
+            largest = pipeline.estimator.lambda_max_ / n_rows
         weights[:, study.covariates] = 0
         columns = np.flatnonzero(weights.any(axis=0))
         return _Half(columns, weights[:, columns], largest)
 
+    def fit_half(self, penalty: float, number: int) -> _Half:
+        """Both steps, as one task."""
+        return self.fit_prepared(penalty, self.prepare_half(number))
 
-def _find_penalty(
-    fit_halves: Callable[[list[tuple[int, float]]], list[_Half]], target: int
-) -> float:
+
+def _find_penalty(selector: _Selector, target: int, run: Callable[..., list[Any]]) -> float:
     """The penalty per row at which a few pilot halves select about `target` features.
 
     The search comes down from the sparse end, where fits are cheap, and then bisects.
     """
+    prepared = run(selector.prepare_half, range(_PILOTS))
 
     def pilots(penalty: float) -> list[_Half]:
-        return fit_halves([(number, penalty) for number in range(_PILOTS)])
+        return run(partial(selector.fit_prepared, penalty), prepared)
 
     sparse, dense = max(half.largest_penalty for half in pilots(_SELECTS_NOTHING)), 0.0
     for _ in range(_SEARCH_STEPS):

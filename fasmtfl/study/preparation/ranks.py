@@ -23,4 +23,4 @@ class Ranks(Step):
         return cls(Ranking.fit(training.X, features, training.n_units))
 
     def apply(self, X: Features) -> None:
-        X[:] = self.ranking.apply(X)
+        self.ranking.replace(X)

@@ -1,0 +1,3 @@
+from fasmtfl.core.arrays import Features, Floats, Indices
+
+def replace_by_ranks(X: Features, columns: Indices, quantiles: Floats) -> None: ...
