@@ -8,9 +8,11 @@ from sklearn.preprocessing import scale
 
 from fasmtfl import KernelRidgeCV
 from fasmtfl.core.scores import AdjustedScores
-from fasmtfl.kernel import kernels
+from fasmtfl.kernel import kernels, ridge
+from fasmtfl.kernel.banded import Banded
 from fasmtfl.kernel.kernels import FactoredKernel, FullKernel
 from fasmtfl.kernel.ridge_path import fit_ridge, held_out_noise, penalty_grid, validate_ridge
+from fasmtfl.kernel.tridiagonal import Tridiagonal
 
 
 def cohort(n, p, missing=0.0, seed=0):
@@ -130,3 +132,27 @@ def test_fit_each_equals_separate_fits(kernel):
     for y, fitted in zip(ys, list(model.fit_each(X, iter(ys))), strict=True):
         assert_allclose(fitted.predict(X), model.fit(X, y).predict(X), atol=1e-7)
         assert_allclose(fitted.alpha_, model.alpha_)
+
+
+@pytest.mark.parametrize("reduce", [Tridiagonal, Banded])
+@pytest.mark.parametrize("size", [1, 2, 64, 65, 66, 129, 700])
+def test_a_reduction_solves_the_shifted_systems(reduce, size):
+    rng = np.random.default_rng(0)
+    factor, rows, others = (rng.normal(size=(count, size)) for count in (40, 3, 5))
+    matrix, penalties = factor.T @ factor, np.array([50, 0.1, -1e5])
+    system = reduce(matrix.copy())
+    expected = np.stack(
+        [np.linalg.solve(matrix + a * np.eye(size), rows.T).T for a in penalties], 1
+    )
+    expected[:, -1] = np.nan
+    assert_allclose(system.solve(rows, penalties), expected, atol=1e-8)
+    assert_allclose(system.bilinear_forms(rows, others, penalties), expected @ others.T, atol=1e-7)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_reduction_for_large_kernels_gives_the_same_model(kernel, monkeypatch):
+    X, Y = cohort(200, 90, missing=0.1)
+    model = KernelRidgeCV(kernel=kernel, covariates=[0])
+    expected = model.fit_out_of_fold(X, Y), model.predict(X)
+    monkeypatch.setattr(ridge, "_BEYOND_CACHE", 0)
+    assert_allclose((model.fit_out_of_fold(X, Y), model.predict(X)), expected, atol=1e-8)

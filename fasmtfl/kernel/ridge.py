@@ -1,7 +1,7 @@
 """Kernel ridge regression with unpenalised covariates, for a whole grid of penalties at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,15 @@ from fasmtfl.core.arrays import Floats, Indices, on_all_rows
 from fasmtfl.core.chunks import chunks, less_product, product
 from fasmtfl.core.patterns import Projection
 from fasmtfl.core.scores import AdjustedScores, Pattern
+from fasmtfl.kernel.banded import Banded
 from fasmtfl.kernel.kernels import FactoredKernel, Kernel
+from fasmtfl.kernel.reduction import Reduction
 from fasmtfl.kernel.tridiagonal import Tridiagonal
 
 _SINGLED_OUT = 1 - 1e-8  # the leverage of a row that a covariate alone can fit
+_BEYOND_CACHE = 2000  # rows of a square matrix
+
+Reduce = Callable[[Floats], Reduction]
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Ridge(ABC):
 
     targets: Targets
     _explained: Floats  # (design columns, kernel columns): the design's fit to the kernel's matrix
-    _system: Tridiagonal
+    _system: Reduction
     _sides: Floats  # (scores, kernel columns)
 
     def coefficients(self, penalties: Floats) -> Floats:
@@ -64,8 +69,12 @@ class Ridge(ABC):
     def _leave_one_out(self, penalties: Floats) -> tuple[Floats, Floats]:
         """The left-out residuals' (scores, penalties, rows) tops and (rows, penalties) bottoms."""
 
+    def _quadratic_forms(self, rows: Floats, penalties: Floats) -> Floats:
+        assert isinstance(self._system, Tridiagonal)
+        return self._system.quadratic_forms(rows, penalties)
+
     def leave_one_out_errors(self, penalties: Floats) -> Floats:
-        """Mean squared leave-one-out residuals, as (scores, penalties)."""
+        """Mean squared leave-one-out residuals, as (scores, penalties). Needs `Tridiagonal`."""
         residuals, divisors = self._leave_one_out(penalties)
         # A row that a covariate singles out cannot be predicted from the others.
         rows = self.targets.projection.leverages() < _SINGLED_OUT
@@ -81,12 +90,17 @@ class PrimalRidge(Ridge):
     """
 
     def __init__(
-        self, kernel: FactoredKernel, targets: Targets, cross: Floats, products: Floats
+        self,
+        kernel: FactoredKernel,
+        targets: Targets,
+        cross: Floats,
+        products: Floats,
+        reduce: Reduce,
     ) -> None:
         self._kernel, self.targets, projection = kernel, targets, targets.projection
         on_basis, self._sides = np.split(products, [len(projection.basis)])
         self._explained = projection.inverse @ projection.basis.T @ on_basis
-        self._system = Tridiagonal(less_product(cross, on_basis.T, on_basis))
+        self._system = reduce(less_product(cross, on_basis.T, on_basis))
 
     def _leave_one_out(self, penalties: Floats) -> tuple[Floats, Floats]:
         rows, values, projection = self.targets.rows, self.targets.values, self.targets.projection
@@ -94,14 +108,14 @@ class PrimalRidge(Ridge):
         features = less_product(features, projection.design, self._explained)
         weights = self.coefficients(penalties).reshape(-1, features.shape[1])
         fitted = product(weights, features.T).reshape(len(values), len(penalties), -1)
-        leverages = self._system.quadratic_forms(features, penalties)
+        leverages = self._quadratic_forms(features, penalties)
         return values[:, None] - fitted, 1 - projection.leverages()[:, None] - leverages
 
 
 class DualRidge(Ridge):
     """Solves for a weight per row."""
 
-    def __init__(self, kernel: Kernel, targets: Targets) -> None:
+    def __init__(self, kernel: Kernel, targets: Targets, reduce: Reduce) -> None:
         self.targets, self._sides, kernel = targets, targets.values, kernel.take(targets.rows)
         design, inverse = targets.projection.design, targets.projection.inverse
         self._explained = product(inverse, kernel.matrix)
@@ -111,20 +125,26 @@ class DualRidge(Ridge):
         half = self._explained - (self._explained @ inverse.T) @ design.T / 2
         half -= self._filler / 2 * inverse
         left, right = np.hstack([design, half.T]), np.vstack([half, design.T])
-        self._system = Tridiagonal(less_product(kernel.matrix, left, right))
+        self._system = reduce(less_product(kernel.matrix, left, right))
 
     def _leave_one_out(self, penalties: Floats) -> tuple[Floats, Floats]:
-        divisors = self._system.quadratic_forms(np.eye(self._system.size), penalties)
+        divisors = self._quadratic_forms(np.eye(self._system.size), penalties)
         divisors -= self.targets.projection.leverages()[:, None] / (self._filler + penalties)
         return self.coefficients(penalties), divisors
 
 
-def ridges(kernel: Kernel, scores: AdjustedScores, train: Indices) -> Iterator[Ridge]:
+def _quickest_reduction(matrix: Floats) -> Reduction:
+    return Tridiagonal(matrix) if len(matrix) < _BEYOND_CACHE else Banded(matrix)
+
+
+def ridges(
+    kernel: Kernel, scores: AdjustedScores, train: Indices, reduce: Reduce = _quickest_reduction
+) -> Iterator[Ridge]:
     """A solver for each pattern that has something to explain on the `train` rows."""
     patterns = [pattern for pattern in scores.varying_patterns() if pattern.observed[train].any()]
     if not isinstance(kernel, FactoredKernel):
         for pattern in patterns:
-            yield DualRidge(kernel, Targets.of(scores, pattern, train))
+            yield DualRidge(kernel, Targets.of(scores, pattern, train), reduce)
         return
     crosses = kernel.crosses(train, [pattern.observed for pattern in patterns])
     # One pass over the factor serves many patterns.
@@ -137,4 +157,4 @@ def ridges(kernel: Kernel, scores: AdjustedScores, train: Indices) -> Iterator[R
         ends = np.cumsum([len(own) for own in vectors])
         products = np.split(product(np.vstack(vectors), kernel.matrix), ends[:-1])
         for targets, own in zip(batch, products, strict=True):
-            yield PrimalRidge(kernel, targets, next(crosses), own)
+            yield PrimalRidge(kernel, targets, next(crosses), own, reduce)

@@ -13,6 +13,7 @@ from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.scores import AdjustedScores
 from fasmtfl.kernel.kernels import FactoredKernel, FullKernel, Kernel
 from fasmtfl.kernel.ridge import ridges
+from fasmtfl.kernel.tridiagonal import Tridiagonal
 
 KernelOfFold = Callable[[int], Kernel]  # from a fold's number to its kernel of all rows
 
@@ -129,6 +130,7 @@ def held_out_noise(kernel: Kernel, scores: AdjustedScores, groups: Indices | Non
     if groups is not None and 1 < len(np.unique(groups)) < len(kernel):
         folds = noise_folds(len(kernel), groups)
         return validate_ridge(kernel, scores, penalties, folds).least_errors()
-    for ridge in ridges(kernel, scores, np.arange(len(kernel))) if kernel.matrix.size else []:
+    rows = np.arange(len(kernel))
+    for ridge in ridges(kernel, scores, rows, Tridiagonal) if kernel.matrix.size else []:
         noise[ridge.targets.scores] = np.fmin.reduce(ridge.leave_one_out_errors(penalties), axis=1)
     return np.where(np.isfinite(noise), noise, 1)

@@ -1,7 +1,4 @@
-"""A symmetric matrix reduced once, then solved for any number of ridge penalties.
-
-The reduction is the first third of an eigendecomposition, and all that ridge regression needs.
-"""
+"""Reduction to a tridiagonal matrix: the first third of an eigendecomposition."""
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -9,12 +6,13 @@ from scipy.linalg import eigh_tridiagonal
 from fasmtfl import _rvm_linalg
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.chunks import chunks
+from fasmtfl.kernel.reduction import Reduction
 
 _PANEL = 24
 
 
-class Tridiagonal:
-    """`matrix = Q @ T @ Q.T`. The matrix, which must be C-contiguous, is overwritten."""
+class Tridiagonal(Reduction):
+    """The matrix, which must be C-contiguous, is overwritten."""
 
     def __init__(self, matrix: Floats) -> None:
         self.size = len(matrix)
@@ -33,20 +31,8 @@ class Tridiagonal:
     def _factor(self, penalties: Floats) -> Floats:
         return _rvm_linalg.factor_shifts(self._diagonal, self._off_diagonal, penalties)
 
-    def solve(self, rows: Floats, penalties: Floats) -> Floats:
-        """solve(matrix + penalty * I, row) as (rows, penalties, size); NaN where indefinite."""
-        solutions = _rvm_linalg.solve_shifts(self._factor(penalties), self._rotate(rows))
-        solutions = solutions.transpose(0, 2, 1)
-        return self._rotate(solutions.reshape(-1, self.size), back=True).reshape(solutions.shape)
-
-    def bilinear_forms(self, rows: Floats, others: Floats, penalties: Floats) -> Floats:
-        """other @ solve(matrix + penalty * I, row) as (rows, penalties, others)."""
-        factors, out = self._factor(penalties), np.empty((len(rows), len(penalties), len(others)))
-        rows, others = np.split(self._rotate(np.vstack([rows, others])), [len(rows)])
-        for part in chunks(len(rows), len(penalties) * self.size, 2 * len(penalties) * others.size):
-            solutions = _rvm_linalg.solve_shifts(factors, rows[part])
-            np.matmul(solutions.transpose(0, 2, 1), others.T, out=out[part])
-        return out
+    def _solve_reduced(self, rows: Floats, penalties: Floats) -> Floats:
+        return _rvm_linalg.solve_shifts(self._factor(penalties), rows).transpose(0, 2, 1)
 
     def quadratic_forms(self, rows: Floats, penalties: Floats) -> Floats:
         """row @ solve(matrix + penalty * I, row) as (rows, penalties)."""
