@@ -22,7 +22,8 @@ from fasmtfl.core.scatter import Scatter
 from fasmtfl.core.sparse import SparseRows
 
 MAX_EDGES = 25_000_000
-DENSE = 16  # edges per column, beyond which a graph is thinned
+# A graph with more edges is thinned: per column, or in all.
+DENSE, LARGE = 16, 50_000
 STRONGEST = 8  # links that each column then keeps
 REACH = 8_192  # columns; a thinned graph links none that lie further apart
 _TILE = 512
@@ -96,7 +97,7 @@ class EdgeRule:
         return self.threshold + 1e-12
 
     def _most(self, size: int) -> int:
-        return DENSE * size if self.thin else MAX_EDGES
+        return min(DENSE * size, LARGE) if self.thin else MAX_EDGES
 
     def _collector(self, size: int) -> _links.Links:
         strongest = STRONGEST if self.thin else 0
@@ -106,6 +107,8 @@ class EdgeRule:
         size = len(links.partners)
         is_dense = links.count > self._most(size)
         ends, values = _strongest(links) if is_dense else links.listed()
+        # Links are passed over only once both of their columns have all that they may keep.
+        is_dense = is_dense and bool(links.strengths[:, -1].any())
         lower = sparse.csr_array((values, ends.T), shape=(size, size))
         return Edges(SparseRows.of(lower), is_dense or out_of_reach)
 

@@ -90,8 +90,8 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
     weighted : bool
         Whether edges keep their weights, or only their signs.
     thin : bool
-        Whether a correlation graph of over 16 edges per feature keeps only each feature's 8
-        strongest, and links no columns that lie over about 8,000 apart.
+        Whether a correlation graph of over 16 edges per feature, or 50,000 in all, keeps only each
+        feature's 8 strongest. Columns that lie over about 8,000 apart are then not linked.
     covariates : names or positions of columns of X
         They are not penalised, and are outside the graph.
     standardize : bool

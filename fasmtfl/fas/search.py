@@ -95,13 +95,19 @@ class Search:
         return walk.curve()
 
 
-def is_worth_following(curve: Curve, leader: Curve | None, to_beat: float) -> bool:
-    """Whether a branch is close to the best so far, or better than the one that it followed."""
-    return (
-        leader is None
-        or curve.least_error < leader.least_error
-        or curve.least_error <= _CLEARLY_WORSE * to_beat
-    )
+def is_worth_following(branch: Branch, curves: dict[Branch, Curve]) -> bool:
+    """Whether a branch came close to the best so far, or improved on the one that it followed."""
+    if branch.follows is None:
+        return True
+    error = curves[branch].least_error
+    # A graph term costs several times more to try than a ridge.
+    margin = _RISEN if branch.has_graph else _CLEARLY_WORSE
+    return error < curves[branch.follows].least_error or error <= margin * least_error(curves)
+
+
+def least_error(curves: dict[Branch, Curve]) -> float:
+    """The best so far."""
+    return min(curve.least_error for curve in curves.values())
 
 
 def _has_turned(branch: Branch, errors: list[float]) -> bool:

@@ -15,7 +15,7 @@ from fasmtfl.core.training import Training
 from fasmtfl.fas.fit import Fit, fit_at
 from fasmtfl.fas.graph_terms import GraphSettings, no_terms
 from fasmtfl.fas.grid import Branch, PenaltyGrid, fusion_lambda2
-from fasmtfl.fas.search import TIE, Curve, Search, is_worth_following
+from fasmtfl.fas.search import TIE, Curve, Search, is_worth_following, least_error
 from fasmtfl.fas.solve import Stopping
 from fasmtfl.fas.training_sets import TrainingSets
 
@@ -130,11 +130,8 @@ def _validate(search: Search, branches: list[Branch], plain: Shared) -> list[Cur
         elif leader is None:
             key = branch.penalties.tobytes(), branch.usual, branch.is_whole
             curves[branch] = plain.get(key, partial(search.from_the_top, branch))
-        elif leader in curves:
-            to_beat = min(curve.least_error for curve in curves.values())
-            before = None if leader.follows is None else curves[leader.follows]
-            if is_worth_following(curves[leader], before, to_beat):
-                curves[branch] = search.near(branch, curves[leader], to_beat)
+        elif leader in curves and is_worth_following(leader, curves):
+            curves[branch] = search.near(branch, curves[leader], least_error(curves))
     return [curves[branch] for branch in sorted(curves, key=lambda each: each.complexity)]
 
 
