@@ -11,10 +11,16 @@ from sklearn.preprocessing import scale
 
 from fasmtfl import FASMTFL, FASMTFLCV, BlendCV, JointRVM, JointRVMEnsemble, KernelRidgeCV
 from fasmtfl.blend.landmarks import pooled_landmarks
+from fasmtfl.blend.parts import Validation
 from fasmtfl.blend.ranks import Ranking
+from fasmtfl.blend.ridge import fit_ridges
 from fasmtfl.blend.weights import stacking_weights
 from fasmtfl.core.columns import standardized
+from fasmtfl.core.folds import make_folds
+from fasmtfl.core.scores import AdjustedScores
 from fasmtfl.core.shared import Shared
+from fasmtfl.core.training import check_training
+from fasmtfl.kernel.data import KernelData
 from fasmtfl.metrics import nmse
 
 QUICK = {"lambda2s": [0], "ridges": [0]}
@@ -145,3 +151,21 @@ def test_each_folds_importances_come_from_its_training_rows():
         own = FASMTFL(model.lambda1_ * 2 / 3, 0, tol=1e-10).fit(X[train], Y[train])
         assert_allclose(importances, np.linalg.norm(own.standardized_coef_, axis=0), atol=1e-4)
         assert_allclose(fits.predictions[test], own.predict(X[test]), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_features", [8, 90])
+def test_the_blends_ridge_leaves_a_tuned_ridge_nothing_to_fit(n_features, monkeypatch):
+    rng, shared = np.random.default_rng(0), Shared()
+    X = rng.normal(size=(60, n_features))
+    Y = np.where(rng.random((60, 3)) < 0.1, np.nan, X[:, :3] + rng.normal(size=(60, 3)))
+    folds = make_folds(4, 60, seed=1)
+    alone, after = (KernelRidgeCV(covariates=[0], cv=folds) for _ in range(2))
+    expected = alone.fit_out_of_fold(X, Y)
+    data = KernelData.of(check_training(X, Y, [0]), standardize=True)
+    fit_ridges(Validation(data, AdjustedScores(Y, data.design), folds, np.arange(60), None), shared)
+    monkeypatch.delattr(KernelRidgeCV, "_choose")
+    assert_allclose(after.fit_sharing(X, Y, None, shared), expected, atol=1e-10)
+    assert_allclose(after.coef_, alone.coef_, atol=1e-10)
+    assert_array_equal(after.alpha_, alone.alpha_)
+    with pytest.raises(AttributeError, match="_choose"):
+        after.set_params(standardize=False).fit_sharing(X, Y, None, shared)

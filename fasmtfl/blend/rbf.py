@@ -8,7 +8,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from fasmtfl.blend.landmarks import pooled_landmarks
 from fasmtfl.blend.parts import Part, Validation
-from fasmtfl.blend.ridge import RidgePath
+from fasmtfl.blend.ridge import RidgePath, fit_path
 from fasmtfl.blend.weights import shared_weights
 from fasmtfl.core.arrays import Floats, Indices, on_all_rows, squared_norms
 from fasmtfl.core.chunks import product
@@ -104,7 +104,7 @@ def _fit_rbf_ridge(
     n_rows = len(basis.kernel)
     # A coarse grid will do, as the average fills in between its penalties.
     penalties = falling_penalties(n_rows, n_rows, decades_below=4, per_decade=2)
-    path = RidgePath.of(validation, basis.kernel, penalties, by_fold)
+    path = RidgePath.of(validation, *fit_path(validation, basis.kernel, penalties, by_fold))
     weights = shared_weights(path.errors, path.counts, validation.scores.residuals)
     solved, held_out = path.average(weights, validation.scores)
     return Part(basis.function(validation, solved), held_out)

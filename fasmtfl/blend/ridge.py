@@ -1,6 +1,7 @@
 """Ridge regression for a blend: averaged over its penalties, and shared among the scores."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,16 @@ from fasmtfl.blend.weights import PenaltyWeights, separate_weights, shared_weigh
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.forms import Function
 from fasmtfl.core.scores import AdjustedScores
+from fasmtfl.core.shared import Shared
 from fasmtfl.kernel.kernels import Kernel, linear_kernel
-from fasmtfl.kernel.ridge_path import KernelOfFold, fit_ridge, penalty_grid, validate_ridge
+from fasmtfl.kernel.ridge_choice import RidgeChoice, linear_choice_key
+from fasmtfl.kernel.ridge_path import (
+    KernelOfFold,
+    RidgeValidation,
+    fit_ridge,
+    penalty_grid,
+    validate_ridge,
+)
 
 
 @dataclass(frozen=True)
@@ -24,22 +33,12 @@ class RidgePath:
 
     @classmethod
     def of(
-        cls,
-        validation: Validation,
-        kernel: Kernel,
-        penalties: Floats,
-        by_fold: KernelOfFold | None = None,
+        cls, validation: Validation, folds: RidgeValidation, coefficients: Floats
     ) -> "RidgePath":
-        """Fit all rows in `kernel`, and each fold in the same or in its own."""
-        scores = validation.scores
-        folds = validate_ridge(
-            by_fold or kernel, scores, penalties, validation.folds, validation.n_jobs
-        )
-        coefficients = fit_ridge(kernel, scores, penalties)
+        """From the folds' fits, and those on all rows at the same penalties."""
         finite = [np.isfinite(a).all(axis=(0, 2)) for a in [coefficients, *folds.predictions]]
         solved = np.flatnonzero(np.all(finite, axis=0))
         held_out = folds.out_of_fold(solved[None])
-        del folds  # its predictions are as large as `held_out`, and so are the errors
         return cls(held_out, *validation.errors(held_out), coefficients[:, solved])
 
     def average(self, weights: PenaltyWeights, scores: AdjustedScores) -> tuple[Floats, Floats]:
@@ -48,11 +47,25 @@ class RidgePath:
         return solved, scores.restore(weights.average(self.held_out).T)
 
 
-def fit_ridges(validation: Validation) -> tuple[Part, Part]:
+def fit_path(
+    validation: Validation, kernel: Kernel, penalties: Floats, by_fold: KernelOfFold | None = None
+) -> tuple[RidgeValidation, Floats]:
+    """Fit each fold in `kernel` or in its own, and all rows in `kernel`."""
+    scores, folds = validation.scores, validation.folds
+    fits = validate_ridge(by_fold or kernel, scores, penalties, folds, validation.n_jobs)
+    return fits, fit_ridge(kernel, scores, penalties)
+
+
+def fit_ridges(validation: Validation, shared: Shared | None = None) -> tuple[Part, Part]:
     """Linear ridge regression for each score alone, and with strength shared among the scores."""
     data, scores = validation.data, validation.scores
     kernel = linear_kernel(data.features)
-    path = RidgePath.of(validation, kernel, penalty_grid(kernel))
+    folds, coefficients = fit_path(validation, kernel, penalty_grid(kernel))
+    if shared is not None:
+        # Left for a `KernelRidgeCV` on the same data, whose work is now done.
+        key = linear_choice_key(data.features, scores.Y, validation.folds)
+        shared.get(key, partial(RidgeChoice.of, folds, kernel, data.features, coefficients))
+    path = RidgePath.of(validation, folds, coefficients)
 
     def fit(weights: PenaltyWeights) -> Part:
         solved, held_out = path.average(weights, scores)

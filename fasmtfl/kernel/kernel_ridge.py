@@ -1,7 +1,6 @@
 """Tuned kernel ridge regression: the dense baseline."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any, Self
 
@@ -15,25 +14,16 @@ from fasmtfl.core.folds import Fold, make_folds
 from fasmtfl.core.forms import KernelExpansion, standardize_coef
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.scores import AdjustedScores, score_spread
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.core.training import Training
 from fasmtfl.kernel.base import KernelRegressor
 from fasmtfl.kernel.data import KernelData
 from fasmtfl.kernel.kernels import Kernel, linear_kernel, rbf_kernel
-from fasmtfl.kernel.ridge_path import fit_ridge, penalty_grid, validate_ridge
+from fasmtfl.kernel.ridge_choice import RidgeChoice, linear_choice_key
+from fasmtfl.kernel.ridge_path import penalty_grid, validate_ridge
 
 _SCORES_AT_ONCE = 128
-_TIE = 1e-10  # relative difference of two validation errors
-
-
-@dataclass(frozen=True)
-class _Shared:
-    """All that depends on X alone."""
-
-    data: KernelData
-    folds: list[Fold]
-    kernel: Kernel
-    gamma: float  # of an RBF kernel, on the scaled features
 
 
 class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
@@ -110,15 +100,33 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
+        return self.fit_sharing(X, y, groups, Shared())
+
+    def fit_sharing(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
+    ) -> Floats:
         training = self._start_fit(X, y, self.covariates, groups)
         with single_threaded_blas:
-            return self._fit_together([self], [training.Y], self._share(training))
+            (data, folds), Y = self._split(training), training.Y
+            if self.kernel == "linear":
+                key = linear_choice_key(data.features, Y, folds)
+                gamma, choice = (
+                    0.0,
+                    shared.get(
+                        key, lambda: self._choose(data, folds, linear_kernel(data.features), Y)
+                    ),
+                )
+            else:
+                kernel, gamma = self._make_kernel(data)
+                choice = self._choose(data, folds, kernel, Y)
+            self._keep([self], [Y], data, gamma, choice)
+        return choice.held_out.copy()
 
     def fit_each(
         self, X: ArrayLike, ys: Iterable[ArrayLike], groups: ArrayLike | None = None
     ) -> Iterator[Self]:
         """Yield a fitted clone for each y, sharing what depends on X alone."""
-        remaining, batch_size, shared = iter(ys), 1, None
+        remaining, batch_size, kernel = iter(ys), 1, None
         while batch := list(islice(remaining, batch_size)):
             models = [clone(self) for _ in batch]
             checked = [
@@ -126,33 +134,47 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
                 for model, y in zip(models, batch, strict=True)
             ]
             with single_threaded_blas:
-                shared = shared or self._share(checked[0])
-                self._fit_together(models, [training.Y for training in checked], shared)
+                if kernel is None:
+                    data, folds = self._split(checked[0])
+                    kernel, gamma = self._make_kernel(data)
+                Ys = [training.Y for training in checked]
+                self._keep(
+                    models, Ys, data, gamma, self._choose(data, folds, kernel, np.hstack(Ys))
+                )
             yield from models
             batch_size = max(1, _SCORES_AT_ONCE // models[0].n_scores_)
 
-    def _share(self, training: Training) -> _Shared:
+    def _split(self, training: Training) -> tuple[KernelData, list[Fold]]:
         self._check_kernel("linear", "rbf")
         data = KernelData.of(training, self.standardize)
-        folds = make_folds(self.cv, len(training.Y), training.groups, seed=self.random_state)
-        if self.kernel == "linear":
-            return _Shared(data, folds, linear_kernel(data.features), 0)
-        return _Shared(data, folds, *rbf_kernel(data.features, self._scaled_gamma(data), False))
+        return data, make_folds(self.cv, len(training.Y), training.groups, seed=self.random_state)
 
-    def _fit_together(self, models: list[Self], Ys: list[Floats], shared: _Shared) -> Floats:
-        """Fit each model to its scores; return the out-of-fold predictions of them all."""
-        data, kernel, folds = shared.data, shared.kernel, shared.folds
-        scores, grid = AdjustedScores(np.hstack(Ys), data.design), penalty_grid(kernel)
-        validation = validate_ridge(kernel, scores, grid, folds, self.n_jobs)
-        errors = validation.errors()
-        # Of penalties that differ only by rounding, the strongest.
-        chosen = np.argmax(errors <= errors.min(axis=1, keepdims=True) * (1 + _TIE), axis=1)
-        distinct, position = np.unique(chosen, return_inverse=True)
-        solved = fit_ridge(kernel, scores, grid[distinct])[np.arange(len(chosen)), position]
-        solved *= scores.scale[:, None]
-        of_design = scores.design_coefficients(solved @ kernel.matrix.T)
-        if kernel.linear:
-            solved, grid = kernel.feature_weights(solved, data.features), grid * data.unit**2
+    def _make_kernel(self, data: KernelData) -> tuple[Kernel, float]:
+        """With an RBF kernel's gamma, on the scaled features."""
+        if self.kernel == "linear":
+            return linear_kernel(data.features), 0
+        return rbf_kernel(data.features, self._scaled_gamma(data), False)
+
+    def _choose(
+        self, data: KernelData, folds: list[Fold], kernel: Kernel, Y: Floats
+    ) -> RidgeChoice:
+        scores = AdjustedScores(Y, data.design)
+        validation = validate_ridge(kernel, scores, penalty_grid(kernel), folds, self.n_jobs)
+        return RidgeChoice.of(validation, kernel, data.features)
+
+    def _keep(
+        self,
+        models: list[Self],
+        Ys: list[Floats],
+        data: KernelData,
+        gamma: float,
+        choice: RidgeChoice,
+    ) -> None:
+        """Give each model its scores' part of a choice for them all."""
+        grid, chosen = choice.penalties, choice.chosen
+        solved, of_design = choice.weights, choice.of_design
+        if self.kernel == "linear":
+            grid = grid * data.unit**2
         else:
             scaling, vectors = data.features.scaling, data.features.read()
         owned = np.split(
@@ -160,14 +182,13 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
         )
         for model, Y, own in zip(models, Ys, owned, strict=True):
             model.alpha_ = model._like_y(grid[chosen[own]])
-            model.cv_results_ = {"alpha": grid, "mean_error": errors[own]}
-            if kernel.linear:
+            model.cv_results_ = {"alpha": grid, "mean_error": choice.errors[own]}
+            if self.kernel == "linear":
                 model._keep_linear(data, data.linear_form(of_design[own], solved[own]), Y)
             else:
-                expansion = KernelExpansion.single(scaling, vectors, solved[own], shared.gamma)
+                expansion = KernelExpansion.single(scaling, vectors, solved[own], gamma)
                 model._keep_nonlinear(data.linear_form(of_design[own]), expansion)
                 slopes = model.function_.mean_slopes(data.features.X)
                 model.feature_weights_ = standardize_coef(slopes, data.spread, score_spread(Y))
-                model.gamma_ = shared.gamma / data.unit**2
+                model.gamma_ = gamma / data.unit**2
             model.converged_ = True
-        return scores.restore(validation.out_of_fold(chosen[:, None])[:, 0].T)

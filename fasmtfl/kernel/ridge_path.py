@@ -48,6 +48,7 @@ class RidgeValidation:
     """Each fold's predictions of `scores.residuals`. NaN marks a penalty too small to solve for."""
 
     scores: AdjustedScores
+    penalties: Floats
     folds: Sequence[Fold]
     predictions: list[Floats]  # (scores, penalties, test rows)
 
@@ -89,7 +90,8 @@ def validate_ridge(
     if isinstance(kernels, FactoredKernel):
         kernels.remember_gaps([pattern.observed for pattern in scores.varying_patterns()])
     predict = partial(_predict_fold, kernels, scores, penalties)
-    return RidgeValidation(scores, folds, run_tasks(predict, list(enumerate(folds)), n_jobs=n_jobs))
+    predictions = run_tasks(predict, list(enumerate(folds)), n_jobs=n_jobs)
+    return RidgeValidation(scores, penalties, folds, predictions)
 
 
 def _predict_fold(
