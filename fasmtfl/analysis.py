@@ -382,6 +382,7 @@ def _path(model: FASMTFLCV | None, study: Study) -> Path | None:
     lambda1s = np.geomspace(model.lambda_max_, _PATH_BEYOND * model.lambda1_, _PATH_POINTS)
     settings = {name: getattr(model, name) for name in _STRUCTURE}
     settings |= {"covariates": model.covariate_columns_, "thin": model.graph_thinned_}
+    settings["tol"] = model.tol  # a picture needs no more than the search did
     return fas_path(
         data.X, data.Y, lambda1s, lambda2=model.lambda2_, ridge=model.ridge_, **settings
     )

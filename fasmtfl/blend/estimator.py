@@ -166,7 +166,7 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
         )
         self.linear_, folds = model, model.fit_folds(X, Y, None, shared)
         fas = Part(self.linear_.function_, folds.predictions, self.linear_.converged_)
-        ridge, shared_ridge = fit_ridges(validation)
+        ridge, shared_ridge = fit_ridges(validation, shared)
         whole = np.linalg.norm(self.linear_.standardized_coef_, axis=0)
         selected_rbf, selected_rvm = fit_selected(validation, np.vstack([folds.importances, whole]))
         return {

@@ -56,15 +56,14 @@ def fit_path(
     return fits, fit_ridge(kernel, scores, penalties)
 
 
-def fit_ridges(validation: Validation, shared: Shared | None = None) -> tuple[Part, Part]:
+def fit_ridges(validation: Validation, shared: Shared) -> tuple[Part, Part]:
     """Linear ridge regression for each score alone, and with strength shared among the scores."""
     data, scores = validation.data, validation.scores
     kernel = linear_kernel(data.features)
     folds, coefficients = fit_path(validation, kernel, penalty_grid(kernel))
-    if shared is not None:
-        # Left for a `KernelRidgeCV` on the same data, whose work is now done.
-        key = linear_choice_key(data.features, scores.Y, validation.folds)
-        shared.get(key, partial(RidgeChoice.of, folds, kernel, data.features, coefficients))
+    # Left for a `KernelRidgeCV` on the same data, whose work is now done.
+    key = linear_choice_key(data.features, scores.Y, validation.folds)
+    shared.get(key, partial(RidgeChoice.of, folds, kernel, data.features, coefficients))
     path = RidgePath.of(validation, folds, coefficients)
 
     def fit(weights: PenaltyWeights) -> Part:

@@ -28,7 +28,7 @@ def nonzero_runs(X: Features) -> Runs | None:
     if n_columns < _RUN or _share(X[:: n_rows // _SAMPLED_ROWS + 1]) > _SPARSE:
         return None
     is_filled = np.vstack([_filled(X[rows]) for rows in chunks(n_rows, n_columns)])
-    count = np.count_nonzero(is_filled)
+    count = int(np.count_nonzero(is_filled))
     if not 0 < count <= 2 * _SPARSE * is_filled.size or not fits_memory(32 * _RUN * count):
         return None
     rows, runs = np.nonzero(is_filled)

@@ -74,6 +74,6 @@ def make_holdout(
     weights *= reciprocal(spread**2 * weights.sum())[:, None]
     scores[missing] = 0
     if not sets.test_scatters:
-        return RowHoldout(sets.X, rows, scores, weights)
+        return RowHoldout(*sets.test_rows[fold], scores, weights)
     parts = [each[fold] for each in sets.test_scatters]
     return ScatterHoldout(sets.X[rows], scores, weights, parts, problem.pattern)

@@ -1,10 +1,11 @@
 """All that depends on X alone, for each fold's training rows and for all rows."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from fasmtfl.core.arrays import Floats, Mask
+from fasmtfl.core.arrays import Features, Floats, Indices, Mask
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.folds import Fold
 from fasmtfl.core.forms import LinearForm
@@ -24,6 +25,7 @@ MAX_SIZE = 2**31 - 64  # BLAS counts rows and columns in 32 bits
 _GRAM_SHARE = 1 / 4  # of the available memory
 _FAR_FROM_ZERO = 1e4  # standard deviations; beyond it, products with uncentred X lose digits
 _TALL = 4  # test rows per column, from which their scatter is cheaper than they are
+_MOST_COPIED = 2**25  # cells
 
 
 class TrainingSets:
@@ -74,6 +76,16 @@ class TrainingSets:
             build_problem(self.X, training, *patterns, pattern, Y, self.standardize)
             for training, patterns in zip(self.sets, self._patterns, strict=True)
         ]
+
+    @cached_property
+    def test_rows(self) -> list[tuple[Features, Indices]]:
+        """Per fold, a matrix and the rows of it that are tested.
+
+        Where that is cheap it is a column-major copy, in which a sparse model reads little.
+        """
+        if is_wide(self.X) or self.X.size * len(self.folds) > _MOST_COPIED:
+            return [(self.X, test) for _, test in self.folds]
+        return [(self.X[test].copy(order="F"), np.arange(len(test))) for _, test in self.folds]
 
     def for_caller(self, form: LinearForm) -> LinearForm:
         """A function of `self.X` as one of the caller's X."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fasmtfl.core.arrays import Features, Floats, reciprocal
+from fasmtfl.core.arrays import Features, Floats, Indices, reciprocal
 from fasmtfl.core.folds import Fold, make_folds, pool_folds
 from fasmtfl.core.forms import LinearForm, standardize_coef
 from fasmtfl.core.shared import Shared
@@ -41,17 +41,19 @@ class Tuning:
 class FoldFits:
     """The folds' models at the chosen penalties."""
 
-    X: Features
     folds: list[Fold]
+    test_rows: list[tuple[Features, Indices]]  # as in `TrainingSets`
+    n_rows: int
     forms: list[LinearForm]  # NaN intercepts mark the scores that a fold never saw
     spreads: list[tuple[Floats, Floats]]  # each fold's, of the columns and of the scores
 
     @cached_property
     def predictions(self) -> Floats:
         """(rows, scores) by the folds that test each row; NaN where none does."""
-        pairs = zip(self.forms, self.folds, strict=True)
-        predicted = [form.predict(self.X[test]) for form, (_, test) in pairs]
-        return pool_folds(self.folds, predicted, len(self.X))
+        pairs = zip(self.forms, self.test_rows, strict=True)
+        # Predicting other rows too costs less than copying these.
+        predicted = [form.predict(X)[rows] for form, (X, rows) in pairs]
+        return pool_folds(self.folds, predicted, self.n_rows)
 
     @property
     def importances(self) -> Floats:
@@ -112,7 +114,8 @@ class Tuner:
         spreads = [(each.training.spread, each.scores.spread) for each in search.problems]
         gaps = np.vstack([curve.gaps for curve in curves])
         results = _results(curves, search) | {"dual_gap": gaps.max(axis=1)}
-        return Tuned(fit, FoldFits(sets.X, self.folds, forms, spreads), results, gaps)
+        fits = FoldFits(self.folds, sets.test_rows, len(Y), forms, spreads)
+        return Tuned(fit, fits, results, gaps)
 
     def _training_sets(self, standardize: bool) -> TrainingSets:
         return TrainingSets(

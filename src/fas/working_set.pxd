@@ -18,6 +18,7 @@ cdef extern from *:
 
 cdef enum:
     CROWDED_GROWTH = 3  # newcomers per selected feature in a crowded set; otherwise one
+    FEWEST_WITH_GRAPH = 32  # newcomers; each round there sets ADMM up anew
 
 cdef enum Growth:
     NO_VIOLATORS  # and the set is unchanged
@@ -84,6 +85,8 @@ cdef inline Growth choose_members(
 
     room = <int>CROWDED_GROWTH * selected if selected > CROWDED * sub.size else selected
     room = max(room, <Py_ssize_t>(FEWEST_ADMITTED * sqrt(p * sub.loss.n_scores)) + 1)
+    if has_graph:
+        room = max(room, <Py_ssize_t>FEWEST_WITH_GRAPH)
     if candidates > room and lambda1 > 0:
         cut = nextafter(_kth_largest(scratch, candidates, room - 1), 0)
     for j in range(p):
