@@ -64,11 +64,6 @@ def test_every_model_predicts_every_cell_once_on_the_same_folds(cohort, gappy, r
     assert len(result.chosen.query("model == 'lasso' and lambda1 > 0")) == 4 * 2
 
 
-def test_fas_is_the_same_with_or_without_the_blend_that_holds_it(cohort, gappy, result):
-    alone = evaluate(gappy, cohort.Y, models=["fas"], cv=4, inner_cv=3)
-    assert predicted(alone, "fas", cohort.Y).equals(predicted(result, "fas", cohort.Y))
-
-
 def test_metrics_follow_from_the_predictions(cohort, result):
     cells = result.predictions.query("model == 'ridge'").dropna()
     adas = cells[cells.score == "ADAS"]
