@@ -104,8 +104,8 @@ def _fit_rbf_ridge(
     n_rows = len(basis.kernel)
     # A coarse grid will do, as the average fills in between its penalties.
     penalties = falling_penalties(n_rows, n_rows, decades_below=4, per_decade=2)
-    path = RidgePath.of(validation, *fit_path(validation, basis.kernel, penalties, by_fold))
-    weights = shared_weights(path.errors, path.counts, validation.scores.residuals)
+    path = RidgePath.of(*fit_path(validation, basis.kernel, penalties, by_fold))
+    weights = shared_weights(*validation.errors(path.held_out), validation.scores.residuals)
     solved, held_out = path.average(weights, validation.scores)
     return Part(basis.function(validation, solved), held_out)
 

@@ -27,19 +27,14 @@ class RidgePath:
     """A kernel's ridge fits to the scores' residuals, at the penalties that could be solved for."""
 
     held_out: Floats  # (scores, penalties, rows)
-    errors: Floats  # the same, with 0 where there is none
-    counts: Floats  # (scores,) independent subjects
     coefficients: Floats  # (scores, penalties, kernel columns)
 
     @classmethod
-    def of(
-        cls, validation: Validation, folds: RidgeValidation, coefficients: Floats
-    ) -> "RidgePath":
+    def of(cls, folds: RidgeValidation, coefficients: Floats) -> "RidgePath":
         """From the folds' fits, and those on all rows at the same penalties."""
         finite = [np.isfinite(a).all(axis=(0, 2)) for a in [coefficients, *folds.predictions]]
         solved = np.flatnonzero(np.all(finite, axis=0))
-        held_out = folds.out_of_fold(solved[None])
-        return cls(held_out, *validation.errors(held_out), coefficients[:, solved])
+        return cls(folds.out_of_fold(solved[None]), coefficients[:, solved])
 
     def average(self, weights: PenaltyWeights, scores: AdjustedScores) -> tuple[Floats, Floats]:
         """The kernel's coefficients and the (rows, scores) held-out predictions, in score units."""
@@ -64,7 +59,9 @@ def fit_ridges(validation: Validation, shared: Shared) -> tuple[Part, Part]:
     # Left for a `KernelRidgeCV` on the same data, whose work is now done.
     key = linear_choice_key(data.features, scores.Y, validation.folds)
     shared.get(key, partial(RidgeChoice.of, folds, kernel, data.features, coefficients))
-    path = RidgePath.of(validation, folds, coefficients)
+    path = RidgePath.of(folds, coefficients)
+    del folds  # its predictions are as large as the path's, and so are the errors
+    errors, counts = validation.errors(path.held_out)
 
     def fit(weights: PenaltyWeights) -> Part:
         solved, held_out = path.average(weights, scores)
@@ -73,6 +70,6 @@ def fit_ridges(validation: Validation, shared: Shared) -> tuple[Part, Part]:
         return Part(Function(form), held_out)
 
     return (
-        fit(separate_weights(path.errors, path.counts)),
-        fit(shared_weights(path.errors, path.counts, scores.residuals)),
+        fit(separate_weights(errors, counts)),
+        fit(shared_weights(errors, counts, scores.residuals)),
     )

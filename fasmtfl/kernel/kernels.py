@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dtpttr, dtrttp
 
 from fasmtfl import _rvm_linalg
 from fasmtfl.core.arrays import Features, Floats, Indices, Mask, squared_norms
@@ -20,7 +21,7 @@ _FEW_FEATURES = 3
 _FACTOR_TOL = 1e-13
 _FACTOR_FLOPS = 2e8
 _CROSS_ROWS = 512
-_GAPS_SHARE = 1 / 2  # of the available memory
+_GAPS_SHARE = 1 / 4  # of the available memory
 _NO_DISTANCE = 1e-20
 _SYMMETRY = 1e-4  # allows for a kernel computed in float32
 
@@ -110,7 +111,7 @@ class FactoredKernel(Kernel):
     """K = matrix @ matrix.T"""
 
     source: "tuple[FactoredKernel, Indices] | None" = None  # the kernel and rows it was taken from
-    _gap_crosses: dict[bytes, Floats] = field(default_factory=dict, init=False)
+    _gap_crosses: dict[bytes, Floats] = field(default_factory=dict, init=False)  # packed
 
     def _take(self, rows: Indices) -> Kernel:
         return FactoredKernel(self._matrix_rows(rows), self.linear, (self, rows))
@@ -151,11 +152,11 @@ class FactoredKernel(Kernel):
     def remember_gaps(self, patterns: Sequence[Mask]) -> None:
         """Keep the cross-product of the rows that each pattern lacks, which `crosses` can use."""
         gappy = [observed for observed in patterns if 1 / 2 < observed.mean() < 1]
-        if len(gappy) > 1 and self.cross.nbytes * len(gappy) < _GAPS_SHARE * available_memory():
+        if len(gappy) > 1 and self.cross.nbytes / 2 * len(gappy) < _GAPS_SHARE * available_memory():
             self._gap_crosses.clear()
             for observed in gappy:
-                gaps = np.flatnonzero(~observed)
-                self._gap_crosses[observed.tobytes()] = _cross_product(self.matrix, gaps)
+                cross = _cross_product(self.matrix, np.flatnonzero(~observed))
+                self._gap_crosses[observed.tobytes()] = dtrttp(cross.T)[0]
 
     def crosses(self, train: Indices, patterns: Sequence[Mask]) -> Iterator[Floats]:
         """`cross_of` the `train` rows that each pattern has, from as few rows as possible."""
@@ -171,13 +172,14 @@ class FactoredKernel(Kernel):
             if len(kept) <= len(gaps):
                 yield _cross_product(self.matrix, kept)
             elif all_gaps is not None and len(other_gaps) < len(gaps):
-                yield _cross_product(self.matrix, other_gaps, whole - all_gaps)
+                lower = dtpttr(len(whole), all_gaps)[0].T
+                yield _cross_product(self.matrix, other_gaps, np.subtract(whole, lower, out=lower))
             else:
                 yield whole - _cross_product(self.matrix, gaps)
 
 
 def _cross_product(matrix: Floats, rows: Indices, start: Floats | None = None) -> Floats:
-    """matrix[rows].T @ matrix[rows], added in place to `start` if there is one."""
+    """matrix[rows].T @ matrix[rows], added in place to the lower triangle of any `start`."""
     out = np.zeros((matrix.shape[1], matrix.shape[1])) if start is None else start
     for part in chunks(len(rows), 1, out.size, _CROSS_ROWS):
         _rvm_linalg.add_gram(matrix[rows[part]], True, out)

@@ -17,8 +17,8 @@ from fasmtfl.core.folds import Fold, components, group_codes, make_folds
 from fasmtfl.core.training import Training, check_training, score_names
 from fasmtfl.study.copies import find_copies
 
-# What a blend holds at its peak: rows, ranks and kernels, and predictions at every penalty.
-_COPIES_OF_X, _COPIES_OF_Y = 5, 150
+# What a blend holds at its peak: rows and ranks, kernels, and predictions at every penalty.
+_COPIES_OF_X, _KERNELS, _COPIES_OF_Y = 4, 2, 110
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Study(Training):
     @property
     def fit_bytes(self) -> int:
         """About the most memory that the fit of a named model takes."""
-        return 8 * (_COPIES_OF_X * self.X.size + _COPIES_OF_Y * self.Y.size)
+        kernel_bytes = 8 * len(self.X) * min(self.X.shape)
+        return _COPIES_OF_X * self.X.nbytes + _KERNELS * kernel_bytes + _COPIES_OF_Y * self.Y.nbytes
 
     def complete_rows(self) -> Indices:
         """The rows that lack no covariate."""
