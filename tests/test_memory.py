@@ -9,7 +9,7 @@ import joblib
 import pytest
 
 from fasmtfl import cli
-from fasmtfl.core import limits, memory
+from fasmtfl.core import limits, memory, parallel
 from fasmtfl.core.memory import available_memory, require_memory
 from fasmtfl.core.parallel import run_tasks
 
@@ -107,6 +107,15 @@ def test_fewer_run_at_once_before_one_is_refused(job):
     )
 
 
+def test_no_task_starts_without_room_for_its_thread(job, monkeypatch):
+    monkeypatch.setattr(limits, "_held", lambda: (0, 0, 8.8 * GIB))
+    assert run_tasks(share, range(2), n_jobs=2) == pytest.approx([0.2, 0.2])
+    monkeypatch.setattr(limits, "_held", lambda: (0, 0, 8.9 * GIB))
+    parallel._claim_blas_buffers.cache_clear()
+    with pytest.raises(MemoryError, match="Even one task needs 128 MiB"):
+        run_tasks(share, range(2))
+
+
 def test_the_command_names_the_limit_after_a_failed_allocation(job, monkeypatch, capsys):
     def fail(args):
         raise MemoryError("Unable to allocate 20 GiB")
@@ -129,6 +138,7 @@ from fasmtfl.core import limits
 from fasmtfl.core.memory import available_memory
 from fasmtfl.core.parallel import run_tasks
 
+run_tasks(abs, [0])
 kind = resource.RLIMIT_{kind}
 resource.setrlimit(kind, (limits._held()[{field}] + 2**30, resource.getrlimit(kind)[1]))
 held = np.empty(2**28, dtype=np.uint8)

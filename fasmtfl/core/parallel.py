@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
+import numpy as np
+import scipy.linalg  # its BLAS must be loaded before the pools are listed
 from joblib import effective_n_jobs
 from joblib.parallel import (
     LokyBackend,
@@ -19,12 +20,14 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from fasmtfl.core.memory import available_memory, task_share
+from fasmtfl.core.memory import available_memory, require_memory, task_share
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ON_THIS_MACHINE = (ThreadingBackend, LokyBackend, MultiprocessingBackend)
+# A thread's stack and BLAS buffers. OpenBLAS never returns if a limit denies it a buffer.
+_THREAD_BYTES = 2**27
 
 
 @cache
@@ -155,11 +158,12 @@ def run_tasks(
     `progress` labels a bar, which is drawn only on a terminal and only for the outermost call.
     """
     nested = _current_batch.get() is not None
+    _claim_blas_buffers()
     if len(items) < 2 or (nested and n_jobs is None) or effective_n_jobs(n_jobs) == 1:
         return _run_batch(function, items, 1, progress)
     at_once = effective_n_jobs(n_jobs)
     if _is_local():
-        at_once = int(min(at_once, len(items), available_memory() / max(task_bytes, 1)))
+        at_once = int(min(at_once, len(items), available_memory() / (task_bytes + _THREAD_BYTES)))
     results = _run_batch(function, items, at_once, progress)
     while waiting := [k for k, result in enumerate(results) if isinstance(result, _Postponed)]:
         at_once = min(at_once // 2, len(waiting))
@@ -167,6 +171,14 @@ def run_tasks(
         for k, result in zip(waiting, again, strict=True):
             results[k] = result
     return results
+
+
+@cache
+def _claim_blas_buffers() -> None:
+    """NumPy's and SciPy's BLAS each keep their first buffer, so one task can always run."""
+    require_memory(_THREAD_BYTES, "Even one task", "Free some memory.")
+    np.linalg.cholesky(np.eye(2))
+    scipy.linalg.cholesky(np.eye(2))
 
 
 def _is_local() -> bool:
