@@ -98,7 +98,7 @@ def test_wide_data_with_a_spatial_graph(settings):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("lambda2", [0, 40])
-@pytest.mark.parametrize("shape", [(200, 14), (40, 45), (25, 1030)], ids=["tall", "square", "wide"])
+@pytest.mark.parametrize("shape", [(200, 14), (40, 45), (25, 400), (25, 1030)])
 def test_scores_with_few_and_many_gaps_of_their_own(shape, lambda2, order):
     """Some share a stand-in for their Gram matrices, and the scarcest keep their own."""
     X, Y = make_data(*shape, 10)
@@ -110,13 +110,22 @@ def test_scores_with_few_and_many_gaps_of_their_own(shape, lambda2, order):
     assert_optimal(model, X, Y, weights)
 
 
+@pytest.mark.parametrize(("t", "lambda2"), [(2, 0), (2, 100), (6, 100)])
+def test_far_more_members_than_rows_beside_whole_gram_matrices(t, lambda2):
+    X, Y = make_data(25, 300, t, missing=0.1)
+    model = FASMTFL(0.1, lambda2, ridge=50, threshold=0.8).fit(X, Y)
+    assert model.coef_.any(axis=0).sum() > 200
+    assert_optimal(model, X, Y)
+
+
 @pytest.mark.parametrize("layout", ["f4 C", "f8 F"])
 @pytest.mark.parametrize("ridge", [0, 30])
 def test_data_that_is_mostly_zeros(ridge, layout):
     X, Y = make_data(30, 1100, 2, missing=0.1)
     X = (X * (np.random.default_rng(0).random(X.shape) < 0.025)).astype(*layout.split())
     assert nonzero_runs(X) is not None
-    model = FASMTFLCV([1], [0], [ridge], standardize=False, covariates=[3], tol=1e-6).fit(X, Y)
+    settings = {"graph": sparse.csr_array((1100, 1100)), "standardize": False, "covariates": [3]}
+    model = FASMTFLCV([1], [0], [ridge], tol=1e-6, **settings).fit(X, Y)
     assert_optimal(model, X.astype(float), Y)
     from_sparse = clone(model).fit(sparse.csc_array(X), Y)
     assert_allclose(from_sparse.predict(sparse.coo_array(X)), model.predict(X), atol=1e-2)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fasmtfl import make_cohort, stability_selection
+from fasmtfl.core import correlations
 from fasmtfl.study.data import Study
 
 
@@ -63,3 +64,16 @@ def test_bad_input_is_named(options, message):
     cohort = make_cohort(20, 12)
     with pytest.raises(ValueError, match=message):
         stability_selection(cohort.X, cohort.Y, **options)
+
+
+@pytest.mark.parametrize("p", [80, 1100], ids=["narrow", "wide"])
+def test_a_dense_graph_is_thinned_and_not_refused(monkeypatch, p):
+    monkeypatch.setattr(correlations, "MAX_EDGES", 100)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, p)) + 1.3 * rng.normal(size=(100, 1))
+    y = X[:, 3] + 0.3 * rng.normal(size=100)
+    result = stability_selection(X, y, n_subsamples=10)
+    assert result.settings["graph_thinned"]
+    assert result.table.feature[0] == result.stable[0] == 3
+    with pytest.raises(ValueError, match="the limit is 100"):
+        stability_selection(X, y, fas_params={"thin": False})

@@ -17,6 +17,7 @@ from fasmtfl.core.scores import score_spread
 from fasmtfl.fas.estimators import FASMTFL
 from fasmtfl.fas.grid import DEFAULT_FUSION
 from fasmtfl.fas.params import GRAPH_PARAMS
+from fasmtfl.fas.training_set import is_wide
 from fasmtfl.metrics import count_observed
 from fasmtfl.study.biomarkers import rank_features, score_columns
 from fasmtfl.study.data import Study, check_study
@@ -94,7 +95,7 @@ def stability_selection(
     n_subsamples : the number of halves.
     n_selected : by default the square root of 0.8 times the number of features.
     threshold : the frequency, above 0.5, from which a feature counts as stable.
-    fas_params : as for `evaluate`, but only `penalty`, `threshold` and `weighted` have an effect.
+    fas_params : as for `evaluate`, but only `penalty`, `threshold`, `weighted` and `thin` count.
     X, Y, groups, covariates, graph, standardize, n_jobs, random_state : as for `evaluate`.
 
     Returns
@@ -126,12 +127,14 @@ def select_stable(
     n_features = len(study.features) - len(study.covariates)
     target = _target(study, n_features, n_selected)
     given = {name: v for name, v in settings.fas_params.items() if name in GRAPH_PARAMS}
+    given["thin"] = given.get("thin") is not False
     given |= settings.untuned | ({"standardize": False} if ranked else {})
     steps: tuple[type[Step], ...] = (*STEPS, Ranks) if ranked else STEPS
     selector = _Selector(
         study, partial(FASMTFL, graph=settings.graph, **given), steps, settings.seed
     )
-    selector = replace(selector, ratio=selector.fusion_ratio() if model == "fas" else 0)
+    if model == "fas":
+        selector = selector.with_graph()
     run = partial(run_tasks, n_jobs=n_jobs, task_bytes=study.fit_bytes / 2)
     fit = partial(selector.fit_half, _find_penalty(selector, target, run))
     halves = run(fit, range(n_subsamples), progress="Subsamples")
@@ -140,6 +143,7 @@ def select_stable(
     protocol = {
         "model": model,
         "ranked": ranked,
+        "graph_thinned": selector.graph_thinned,
         "n_subsamples": int(n_subsamples),
         "n_selected": target,
         "threshold": float(threshold),
@@ -182,12 +186,20 @@ class _Selector:
     steps: tuple[type[Step], ...]
     seed: int
     ratio: float = 0  # lambda2 / lambda1
+    graph_thinned: bool = False
 
-    def fusion_ratio(self) -> float:
-        """The lambda2 / lambda1 of weak fusion, which depends on the features alone."""
+    def with_graph(self) -> "_Selector":
+        """This one with weak fusion, whose lambda2 / lambda1 depends on the features alone."""
         whole = prepare(self.study, None, self.steps).study
         empty = self.estimator(_SELECTS_NOTHING).fit(whole.X, whole.Y)
-        return _FUSION / DEFAULT_FUSION * empty.lambda2_ / empty.lambda1_
+        ratio, estimator = (
+            _FUSION / DEFAULT_FUSION * empty.lambda2_ / empty.lambda1_,
+            self.estimator,
+        )
+        if is_wide(whole.X):
+            # A graph for each half would cost far more than its fit, and no score shapes it.
+            estimator = partial(estimator, graph=empty.graph_)
+        return replace(self, estimator=estimator, ratio=ratio, graph_thinned=empty.graph_thinned_)
 
     def prepare_half(self, number: int) -> tuple[Prepared, Mask]:
         """The half with a number, and which scores it has."""

@@ -374,7 +374,8 @@ cdef class Solver(_Worker):
         if self.has_stand_in:
             return true_neg_grad(&self.stand_in, sub, out)
         return full_neg_grad(
-            &self.space, sub.loss, &sub.cache, sub.places, per_score(sub, sub.point), out
+            &self.space, sub.loss, &sub.cache, sub.members, sub.places, per_score(sub, sub.point),
+            out,
         )
 
     cdef int _certify_true_loss(self) except -1 nogil:

@@ -149,13 +149,14 @@ cdef inline Vectors predict(
 
 
 cdef inline int full_neg_grad(
-    Workspace* space, const Loss* loss, Cache* cache, const int* places, Vectors W, Vectors out
+    Workspace* space, const Loss* loss, Cache* cache, const int* members, const int* places,
+    Vectors W, Vectors out,
 ) except -1 nogil:
-    """out = correlations - G @ W, for all columns."""
+    """out = correlations - G @ W for all columns, where W is that of the `members`."""
     cdef Py_ssize_t i, p = loss.X.n_columns
     if loss.grams != NULL:
         copy(out.data, loss.correlations, loss.n_scores * p)
-        add_pattern_products(loss, loss.grams, p, places, -1, W, out)
+        add_pattern_products(loss, loss.grams, p, members, -1, W, out)
         return count_flops(&space.poll, 2.0 * W.length * p * loss.n_scores)
 
     reserve(space, &cache.scratch, loss.n_scores * cache.column_stride)

@@ -14,12 +14,12 @@ from fas.subproblem cimport Subproblem
 from fas.workspace cimport Workspace, reserve, reserve_zeros
 
 cdef enum:
-    MAX_SWEEPS = 20  # over the free rows; what still violates then joins the working set
+    MAX_SWEEPS = 40  # over the free rows; what still violates then joins the working set
 
 cdef extern from *:
     const double OVER_RELAXATION "1.5"  # of the step on a free multiplier; any below 2 converges
-    const double GOAL "0.8"  # share of lambda1: gets below it in a few sweeps, not in the limit
-    const double STALLED "0.8"  # a sweep that leaves this share of the excess is the last
+    const double GOAL "0.9"  # share of lambda1: gets below it in a few sweeps, not in the limit
+    const double STALLED "0.9"  # a sweep that leaves this share of the excess is the last
     const double FLOPS_PER_ROW "200.0"  # per score: a rough cost, for polling
 
 cdef struct GraphTerm:

@@ -96,7 +96,7 @@ cdef inline int _neg_grad_by_gram(
     cdef double* row
     clear(out.data, t * p)
     add_pattern_products(
-        &stand_in.loss, stand_in.loss.grams, p, sub.places, -1, per_score(sub, sub.point), out
+        &stand_in.loss, stand_in.loss.grams, p, sub.members, -1, per_score(sub, sub.point), out
     )
     for k in range(t):
         scaled = stand_in.scaled + k * (p + 1)
@@ -130,7 +130,9 @@ cdef inline int true_neg_grad(StandIn* stand_in, Subproblem* sub, Vectors out) e
     if stand_in.loss.grams != NULL:
         _neg_grad_by_gram(stand_in, sub, out)
     else:
-        full_neg_grad(sub.space, loss, &sub.cache, sub.places, per_score(sub, sub.point), out)
+        full_neg_grad(
+            sub.space, loss, &sub.cache, sub.members, sub.places, per_score(sub, sub.point), out
+        )
     stand_in.residual = loss.sum_of_squares - dot(loss.correlations, stand_in.point, cells)
     stand_in.residual -= dot(out.data, stand_in.point, cells)
     return 0

@@ -18,6 +18,7 @@ cdef extern from *:
     # Members per row of X. Without a Gram matrix, ADMM takes more iterations on a graph.
     const double MOST_WITH_GRAPH "1.5"
     const double MOST_FOR_DESCENT "2.0"
+    const double MOST_IF_GIVEN "2.0"  # where the entries need only be copied
 
 # Every (scores, stride) array is zero past `size`, so that loops may run over all of it.
 cdef struct Subproblem:
@@ -78,8 +79,10 @@ cdef inline int _take_grams(
 cdef inline bint _suits_grams(Subproblem* sub) noexcept nogil:
     """Whether the members' Gram matrix beats a rows-by-rows one, which only ADMM can use."""
     cdef double per_row = <double>sub.size / sub.loss.X.n_rows
-    if sub.loss.grams != NULL or sub.size <= ALWAYS_GRAMS:
+    if sub.size <= ALWAYS_GRAMS:
         return True
+    if sub.loss.grams != NULL:
+        return per_row <= MOST_IF_GIVEN
     if sub.penalties.lambda2 > 0:
         return per_row <= MOST_WITH_GRAPH
     if sub.is_collinear:
@@ -100,7 +103,7 @@ cdef inline int restrict_loss(Subproblem* sub) except -1 nogil:
     reserve(sub.space, &sub.norms, 2 * sub.stride)
     reserve(sub.space, &sub.shifted, sub.cells)
     reserve(sub.space, &sub.point, sub.cells)
-    if loss.grams != NULL:
+    if loss.grams != NULL and sub.has_grams:
         for i in range(sub.size):
             sub.places[i] = sub.members[i]
         return _take_grams(sub, loss.grams, p * p, p)

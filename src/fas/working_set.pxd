@@ -8,10 +8,11 @@ from libc.math cimport nextafter, sqrt
 from fas.subproblem cimport Subproblem
 
 cdef extern from *:
-    # Shares of lambda1 above which a feature is likely to violate soon. With a graph term it is
-    # higher, as members cost more there and are never dropped.
+    # Shares of lambda1 above which a feature is likely to violate soon. Among collinear features
+    # most that come near never do. With a graph term members cost more, and are never dropped.
     const double CANDIDATE "0.9"
-    const double CANDIDATE_WITH_GRAPH "0.98"
+    const double CANDIDATE_IF_COLLINEAR "0.98"
+    const double CANDIDATE_WITH_GRAPH "1.0"
     const double CROWDED "0.9"  # with this share of its members selected, a set is far too small
     # Times sqrt(features * scores): as many as make their Gram matrix cost about one pass over X.
     const double FEWEST_ADMITTED "0.7"
@@ -65,7 +66,8 @@ cdef inline Growth choose_members(
     """
     cdef bint has_graph = sub.penalties.lambda2 > 0
     cdef double lambda1 = sub.penalties.lambda1
-    cdef double cut = (CANDIDATE_WITH_GRAPH if has_graph else CANDIDATE) * lambda1
+    cdef double share = CANDIDATE_IF_COLLINEAR if sub.is_collinear else CANDIDATE
+    cdef double cut = (CANDIDATE_WITH_GRAPH if has_graph else share) * lambda1
     cdef Py_ssize_t i, j, room, candidates = 0, violators = 0, selected = 0
     cdef Py_ssize_t p = sub.loss.X.n_columns
     for j in range(p):
