@@ -78,7 +78,7 @@ def against_plain(cases):
     for name, make in cases.items():
         (X, Y), model = make(), FASMTFLCV()
         plain, default = seconds(FASMTFLCV(None, [0], [0]), X, Y), seconds(model, X, Y)
-        assert model.cv_results_["fusion"].max() > 0.29
+        assert model.cv_results_["fusion"].max() >= 0.3
         size = f"{name}, {len(X)} x {X.shape[1]:,}"
         rows.append([size, plain, default, default / plain, model.graph_thinned_])
     print_table(["Data", "Plain MTFL, s", "Default, s", "Ratio", "Thinned"], rows)

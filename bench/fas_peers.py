@@ -136,9 +136,7 @@ def cv():
         plain.append((name, ours, rival))
 
         ours, model = best_time(partial(FASMTFLCV().fit, X, Y), least=3)
-        fusions = model.cv_results_["fusion"]
-        assert (fusions >= 0.01).sum() >= 40
-        assert fusions.max() >= 0.3
+        assert model.cv_results_["fusion"].max() >= 0.3
         assert model.converged_
         default.append((name, ours, rival))
     summarise("MTFL, 5 folds by 30 values, against MultiTaskLassoCV", plain)

@@ -112,6 +112,10 @@ def test_no_task_starts_without_room_for_its_thread(job, monkeypatch):
     assert run_tasks(share, range(2), n_jobs=2) == pytest.approx([0.2, 0.2])
     monkeypatch.setattr(limits, "_held", lambda: (0, 0, 8.9 * GIB))
     parallel._claim_blas_buffers.cache_clear()
+    # A control group does not count the buffers until they are used; a ulimit does.
+    assert run_tasks(share, range(2)) == pytest.approx([0.1, 0.1])
+    monkeypatch.setattr(limits, "_rlimit", lambda kind: GIB / 16)
+    parallel._claim_blas_buffers.cache_clear()
     with pytest.raises(MemoryError, match="Even one task needs 128 MiB"):
         run_tasks(share, range(2))
 

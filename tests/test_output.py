@@ -90,21 +90,3 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     expected = ["'=1+1", "'@cmd", "' +A1", "'-2+3", "a\r=1", "-4", "007"]
     assert rows == [[text, text, "-0.1"] for text in expected]
     assert frame["=name"].tolist() == texts
-
-
-def test_a_table_is_written_as_pandas_writes_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("fasmtfl.io.storage.output._ROWS_AT_ONCE", 4)
-    frame = pd.DataFrame(
-        {
-            'a,"b"': ["x", None, 'say "so"', "two\nlines", "é, è", "x"],
-            "double": [0.1, float("nan"), 1e-5, 1e16, float("inf"), 1 / 3],
-            "single": pd.Series([0.1, None, 2, 3, 0.1, 1 / 3], dtype="float32"),
-            "count": [1, 2, 3, 1, 2, -3],
-            "flag": [True, False] * 3,
-            "visit": [("s", 1), ("s", 2)] * 3,
-        }
-    )
-    for name, table in {"all": frame, "none": frame.iloc[:0]}.items():
-        write_csv(table, tmp_path / name)
-        expected = table.to_csv(index=False, lineterminator="\r\n")
-        assert (tmp_path / name).read_bytes() == expected.encode()

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 _PAGE = resource.getpagesize()
+_RAISE = "raise that limit"
 
 
 class Limit(NamedTuple):
@@ -18,6 +19,7 @@ class Limit(NamedTuple):
     held: float
     name: str
     advice: str  # how to get more
+    counts_untouched: bool = False  # whether memory counts from when it is reserved
 
     @property
     def free(self) -> float:
@@ -30,8 +32,8 @@ def tightest_limit() -> Limit:
     limits = [
         Limit(_physical(), resident, "this machine's memory", "use a larger machine"),
         Limit(_cgroup(), resident, "the job's memory limit (cgroup)", "ask for more memory"),
-        Limit(_rlimit(resource.RLIMIT_AS), mapped, "the limit of `ulimit -v`", "raise that limit"),
-        Limit(_rlimit(resource.RLIMIT_DATA), data, "the limit of `ulimit -d`", "raise that limit"),
+        Limit(_rlimit(resource.RLIMIT_AS), mapped, "the limit of `ulimit -v`", _RAISE, True),
+        Limit(_rlimit(resource.RLIMIT_DATA), data, "the limit of `ulimit -d`", _RAISE, True),
     ]
     return min(limits, key=lambda limit: limit.free)
 

@@ -20,6 +20,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from fasmtfl.core.limits import tightest_limit
 from fasmtfl.core.memory import available_memory, require_memory, task_share
 
 Item = TypeVar("Item")
@@ -176,7 +177,8 @@ def run_tasks(
 @cache
 def _claim_blas_buffers() -> None:
     """NumPy's and SciPy's BLAS each keep their first buffer, so one task can always run."""
-    require_memory(_THREAD_BYTES, "Even one task", "Free some memory.")
+    if tightest_limit().counts_untouched:
+        require_memory(_THREAD_BYTES, "Even one task", "Free some memory.")
     np.linalg.cholesky(np.eye(2))
     scipy.linalg.cholesky(np.eye(2))
 

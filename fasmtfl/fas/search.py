@@ -121,8 +121,8 @@ def _has_turned(branch: Branch, errors: list[float]) -> bool:
 
 def _has_settled(branch: Branch, errors: list[float], to_beat: float) -> bool:
     """Whether the error has passed its least, or falls too slowly to come near `to_beat`."""
-    fall = errors[-2] - errors[-1]
-    if errors[-1] - _DEPTH_TO_COME * max(fall, 0) / branch.depths[1] > _CLEARLY_WORSE * to_beat:
+    fall, step = errors[-2] - errors[-1], branch.depths[1]
+    if (errors[-1] - _CLEARLY_WORSE * to_beat) * step > _DEPTH_TO_COME * max(fall, 0):
         return True
     if not branch.has_graph:
         return fall < 0 and errors[-1] > _RISEN * min(errors)
@@ -150,7 +150,7 @@ class _Walk:
         self._errors: dict[int, Floats] = {}
         self._gaps: dict[int, Floats] = {}
         self._best, self._least_error = 0, np.inf
-        self._forms: list[LinearForm] = []
+        self._at_best: tuple[tuple[Solutions, ...], int] | None = None  # and the point among them
         self._seconds = 0.0
 
     def visit(self, first: int, count: int = 1) -> list[float]:
@@ -165,21 +165,22 @@ class _Walk:
             self._errors[first + k], self._gaps[first + k] = errors[k], gaps[k]
             # Ties, to rounding, go to the larger lambda1: the simpler model.
             margin = TIE if first + k > self._best else -TIE
-            if not self._forms or mean * (1 + margin) < self._least_error:
+            if self._at_best is None or mean * (1 + margin) < self._least_error:
                 self._best, self._least_error = first + k, mean
-                self._forms = [each.form(k) for each in solved]
+                self._at_best = solved, k
         return means
 
     def curve(self) -> Curve:
         """The points that were visited, in the branch's order."""
-        points = sorted(self._errors)
+        assert self._at_best is not None
+        points, (solved, k) = sorted(self._errors), self._at_best
         return Curve(
             penalties=self._branch.penalties[points],
             errors=np.array([self._errors[point] for point in points]),
             gaps=np.array([self._gaps[point] for point in points]),
             best=points.index(self._best),
             depth=self._branch.depths[self._best],
-            forms=self._forms,
+            forms=[each.form(k) for each in solved],
         )
 
     def _solve_folds(self, penalties: Floats) -> list[tuple[Solutions, Floats | None]]:

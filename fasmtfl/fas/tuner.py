@@ -141,11 +141,12 @@ def _validate(search: Search, branches: list[Branch], plain: Shared) -> list[Cur
 def _results(curves: list[Curve], search: Search) -> dict[str, Floats]:
     lambda1, lambda2, ridge = np.vstack([curve.penalties for curve in curves]).T.copy()
     errors = np.vstack([curve.errors for curve in curves])
+    fusion = lambda2 * reciprocal(fusion_lambda2(1, lambda1, search.terms[-1].operator))
     return {
         "lambda1": lambda1,
         "lambda2": lambda2,
         "ridge": ridge,
-        "fusion": lambda2 * reciprocal(fusion_lambda2(1, lambda1, search.terms[-1].operator)),
+        "fusion": fusion.round(12),  # a default strength reads as it is listed
         "mean_error": errors.mean(axis=1),
         "std_error": errors.std(axis=1),
     }

@@ -110,11 +110,9 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
             (data, folds), Y = self._split(training), training.Y
             if self.kernel == "linear":
                 key = linear_choice_key(data.features, Y, folds)
-                gamma, choice = (
-                    0.0,
-                    shared.get(
-                        key, lambda: self._choose(data, folds, linear_kernel(data.features), Y)
-                    ),
+                gamma = 0.0
+                choice = shared.get(
+                    key, lambda: self._choose(data, folds, linear_kernel(data.features), Y)
                 )
             else:
                 kernel, gamma = self._make_kernel(data)

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fasmtfl.io.messages import listing, option
 
 if TYPE_CHECKING:
@@ -20,8 +18,6 @@ PathLike = str | os.PathLike[str]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
-_ROWS_AT_ONCE = 500_000
 
 
 def check_destination(
@@ -146,30 +142,15 @@ def _swap(new: Path, target: Path, earlier: list[Path]) -> None:
 
 def write_csv(frame: "pd.DataFrame", path: PathLike, *, overwrite: bool = False) -> None:
     """Write a table without its index. Text that a spreadsheet would run gets an apostrophe."""
-    with (
-        atomic_file(path, overwrite=overwrite) as temporary,
-        open(temporary, "w", encoding="utf-8", newline="") as stream,
-    ):
-        stream.write(",".join(map(_field, frame.columns)) + "\r\n")
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            columns = [
-                _fields(cells) for _, cells in frame.iloc[start : start + _ROWS_AT_ONCE].items()
-            ]
-            stream.write("\r\n".join(map(",".join, zip(*columns, strict=True))) + "\r\n")
+    safe = frame.rename(columns=_as_text)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufM":
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(_as_text))
+    with atomic_file(path, overwrite=overwrite) as temporary:
+        # Only with this line end is a lone carriage return inside a cell quoted.
+        safe.to_csv(temporary, index=False, lineterminator="\r\n", compression=None)
 
 
-def _fields(cells: "pd.Series") -> list[str]:
-    """Each distinct value is formatted once, which is several times quicker than `to_csv`."""
-    which, values = cells.factorize()
-    if cells.dtype == np.float64:
-        texts = list(map(repr, values.tolist()))
-    else:
-        texts = list(map(_field, values.to_numpy() if cells.dtype.kind == "f" else values))
-    return np.array([*texts, ""], dtype=object)[which].tolist()
-
-
-def _field(cell: Any) -> str:
-    text = str(cell)
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
-        text = f"'{cell}"
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+def _as_text(cell: Any) -> Any:
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if risky else cell
