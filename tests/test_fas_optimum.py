@@ -227,3 +227,14 @@ def test_features_fused_to_zero_are_exactly_zero(seed):
     truly_zero = np.abs(exact.standardized_coef_).max(axis=0) < 1e-9
     assert truly_zero.any()
     assert not model.coef_[:, truly_zero].any()
+
+
+def test_a_ridge_path_on_wide_data_changes_method_on_the_way():
+    X, Y = make_data(25, 1100, 2, missing=0.1)
+    path = fas_path(X, Y, 6, ridge=20, tol=1e-11)
+    selected = path.coefs.any(axis=1).sum(axis=1)
+    assert selected[1] < 100 < selected[-1]
+    for lambda1, coef in zip(path.lambda1s, path.coefs, strict=True):
+        # So faint a graph term changes nothing but the method.
+        model = FASMTFL(lambda1, 1e-12, ridge=20, penalty="lasso", tol=1e-11).fit(X, Y)
+        assert_allclose(coef, model.coef_, atol=1e-5)

@@ -23,6 +23,7 @@ from fasmtfl.fas.graph_terms import GraphSettings, no_terms
 from fasmtfl.fas.grid import DEFAULT_FUSION, DEFAULT_LAMBDA1, PenaltyGrid, fusion_lambda2
 from fasmtfl.fas.problem import Problem
 from fasmtfl.fas.solve import MAX_ITER, Stopping, report_convergence
+from fasmtfl.fas.training_set import is_wide
 from fasmtfl.fas.training_sets import TrainingSets
 from fasmtfl.fas.tuner import FoldFits, Tuner, Tuning
 from fasmtfl.graph import adjacency
@@ -166,9 +167,9 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
         data = self._start_fit(X, y, self.covariates, groups, sample_weight)
         graph = self._graph_settings(self.thin)
         with single_threaded_blas:
-            # A graph that takes all correlations gives the Gram matrix for nothing.
-            with_grams = lambda2 != 0 and graph.correlates
-            sets = TrainingSets(data, self.standardize, with_grams=with_grams)
+            # Correlations take the whole Gram matrix, and a ridge on wide data takes the dual.
+            many_passes = graph.correlates if lambda2 != 0 else ridge > 0 and is_wide(data.X)
+            sets = TrainingSets(data, self.standardize, many_passes=many_passes)
             (term,) = no_terms(sets) if lambda2 == 0 else graph.terms(sets)
             (problem,) = sets.problems(data.Y)
             if lambda1 is None:

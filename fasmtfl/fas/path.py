@@ -64,7 +64,7 @@ def fas_path(
     data = check_training(X, y, covariates, sample_weight=sample_weight)
     settings = GraphSettings.of(data.X.shape[1], penalty, graph, threshold, weighted, thin)
     with single_threaded_blas:
-        sets = TrainingSets(data, standardize, with_grams=True)
+        sets = TrainingSets(data, standardize, many_passes=True)
         (problem,) = sets.problems(data.Y)
         operator = settings.terms(sets)[-1].operator if with_graph else None
         values = lambda1_values(lambda1s, eps, problem.lambda_max)

@@ -126,8 +126,10 @@ def _has_settled(branch: Branch, errors: list[float], to_beat: float) -> bool:
         return True
     if not branch.has_graph:
         return fall < 0 and errors[-1] > _RISEN * min(errors)
+    if len(errors) < _TURN_POINTS or errors[-2] > _CLEARLY_WORSE * errors[-1]:
+        return fall < 0
     # Each point costs about twice the last, so the turn is foreseen from a parabola.
-    return fall < 0 or (len(errors) > 2 and 2 * fall < errors[-3] - errors[-2])
+    return fall < 0 or 2 * fall < errors[-3] - errors[-2]
 
 
 def _is_level(errors: list[float]) -> bool:

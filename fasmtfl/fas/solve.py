@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -19,6 +20,9 @@ from fasmtfl.fas.training_set import Patterns, is_wide
 
 MAX_ITER = 100_000
 _LEAST_DUAL_RIDGE = 1e-4  # of the Gram matrix's trace; the dual's condition number is its inverse
+_SELECTS_MANY = (
+    0.02  # that share times (lambda_max / lambda1) ** 2; below it a working set is small
+)
 
 _require_memory = partial(
     require_memory, job="The solver's next step", remedy="Use a larger lambda1, or fewer features."
@@ -51,37 +55,49 @@ class Solutions:
 
 
 class Solver:
-    """Solves a problem at one set of penalties after another, each from the last solution.
-
-    The first penalties decide the method, so later ones must have the same ridge, and a graph term
-    only if there is an `operator`.
-    """
+    """Solves a problem at one set of penalties after another, each from the last solution."""
 
     def __init__(
         self, problem: Problem, operator: Operator | None, start: Floats | None = None
     ) -> None:
-        self._problem, self._operator, self._start = problem, operator, start
+        self._problem, self._operator = problem, operator
+        self._last = None if start is None else problem.weights(start)
         self._compiled: _fas.Solver | _fas.DualSolver | None = None
 
     def solve(self, penalties: Floats, stopping: Stopping) -> Solutions:
         """Solve at each row (lambda1, lambda2, ridge) of `penalties`."""
         problem, count = self._problem, len(penalties)
         require_memory(24 * count * problem.correlations.size, "This path", "Use fewer points.")
-        # A solver that raises may be left half way, and is not used again.
-        compiled, self._compiled = self._compiled or self._compile(penalties[0, 2]), None
         weights = np.empty((count, *problem.correlations.shape))
         gaps, n_iters = np.empty(count), np.empty(count, dtype=np.intp)
         unit = problem.null_objective or 1
         tol, max_iter = stopping.tol * unit, min(stopping.max_iter, 2**62)
-        compiled.solve(penalties, tol, max_iter, weights, gaps, n_iters)
-        self._compiled = compiled
+        for is_dual, part in self._stretches(penalties):
+            # A solver that raises may be left half way, and is not used again.
+            compiled, self._compiled = self._compiled, None
+            if compiled is None or isinstance(compiled, _fas.DualSolver) != is_dual:
+                compiled = self._compile(is_dual)
+            compiled.solve(penalties[part], tol, max_iter, weights[part], gaps[part], n_iters[part])
+            self._compiled, self._last = compiled, weights[part.stop - 1]
         return Solutions(problem.forms(weights), gaps / unit, n_iters)
 
-    def _compile(self, ridge: float) -> _fas.Solver | _fas.DualSolver:
+    def _stretches(self, penalties: Floats) -> list[tuple[bool, slice]]:
+        """Runs of points, and whether each suits the dual: a ridge that selects many features."""
+        problem = self._problem
+        if not is_wide(problem.X):
+            return [(False, slice(0, len(penalties)))]
+        lambda1, lambda2, ridge = penalties.T
+        trace = problem.training.squared_norms.sum()
+        suits = (lambda2 == 0) & (ridge > _LEAST_DUAL_RIDGE * trace)
+        suits &= ridge * problem.lambda_max**2 >= _SELECTS_MANY * trace * lambda1**2
+        ends = [0, *np.flatnonzero(np.diff(suits)) + 1, len(suits)]
+        return [(bool(suits[start]), slice(start, stop)) for start, stop in pairwise(ends)]
+
+    def _compile(self, is_dual: bool) -> _fas.Solver | _fas.DualSolver:
         problem = self._problem
         error = _squared_error(problem, problem.patterns, problem.pattern)
         compiled: _fas.Solver | _fas.DualSolver
-        if self._operator is None and _suits_dual(problem, ridge):
+        if is_dual:
             compiled = _fas.DualSolver(error, _require_memory, checkpoint)
         else:
             compiled = _fas.Solver(error, _require_memory, checkpoint, self._operator)
@@ -93,13 +109,9 @@ class Solver:
                     problem.training.weights,
                     stand_in.loadings,
                 )
-        if self._start is not None:
-            compiled.start_from(problem.weights(self._start))
+        if self._last is not None:
+            compiled.start_from(self._last)
         return compiled
-
-
-def _suits_dual(problem: Problem, ridge: float) -> bool:
-    return is_wide(problem.X) and ridge > _LEAST_DUAL_RIDGE * problem.training.squared_norms.sum()
 
 
 def _squared_error(problem: Problem, patterns: Patterns, pattern: Indices) -> _fas.SquaredError:

@@ -31,8 +31,8 @@ _MOST_COPIED = 2**25  # cells
 class TrainingSets:
     """`sets[i]` is the training set of fold i, and the last is all rows. They share X.
 
-    `with_grams`, the Gram matrices of data that is not wide are formed once. Otherwise the solver
-    computes only the entries it uses.
+    For `many_passes` over X, its Gram matrices are formed once or, if it is wide, its zeros are
+    found. Otherwise the solver computes only the entries that it uses.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class TrainingSets:
         standardize: bool,
         folds: Sequence[Fold] = (),
         *,
-        with_grams: bool,
+        many_passes: bool,
         n_jobs: int | None = None,
     ) -> None:
         if max(data.X.shape) > MAX_SIZE:
@@ -51,12 +51,11 @@ class TrainingSets:
         self.weights = np.ones(len(data.X)) if data.weights is None else data.weights
         moments = self._read(data)
         self.scatters = None
-        if with_grams and self._grams_fit(1):
+        if many_passes and self._grams_fit(1):
             self.scatters = FoldScatters(
                 self.X, self.weights, moments.mean, folds, self.folds_partition, n_jobs
             )
-        # One fit passes over X too few times to gain from listing its cells.
-        nonzero = nonzero_runs(self.X) if with_grams and self.scatters is None else None
+        nonzero = nonzero_runs(self.X) if many_passes and self.scatters is None else None
         covariates = Columns.centred(self.X, moments).take(data.covariates)
         self.sets = [
             TrainingSet.of(self.X, nonzero, *rows, covariates, standardize)

@@ -119,7 +119,7 @@ class Tuner:
 
     def _training_sets(self, standardize: bool) -> TrainingSets:
         return TrainingSets(
-            self._data, standardize, self.folds, with_grams=True, n_jobs=self._n_jobs
+            self._data, standardize, self.folds, many_passes=True, n_jobs=self._n_jobs
         )
 
 
