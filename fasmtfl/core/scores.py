@@ -26,7 +26,7 @@ def score_moments(Y: Floats, weights: Floats | None = None) -> Moments:
         for number, rows in enumerate(observed):
             own = pattern == number
             if rows.any():
-                found = column_moments(Y[rows][:, own], None if weights is None else weights[rows])
+                found = column_moments(Y[:, own][rows], None if weights is None else weights[rows])
                 moments.mean[own], moments.spread[own] = found
     return Moments(moments.mean, _beyond_rounding(moments.spread, moments))
 

@@ -24,13 +24,39 @@ cdef struct StandIn:
     # With whole Gram matrices, what tells a pattern's from that of all rows:
     const double* weights  # of the rows
     const double* loadings  # (patterns + 1, n_basis, columns): X on each basis; last, all rows'
+    int* missing  # the weighted rows that each pooled score lacks, one block of X after another
+    Py_ssize_t* ends  # of each block and score's part of them
     double* point  # (scores, columns)
     double residual  # ||R||^2 there
     # Scratch
     double* scaled
     double* sums
     double* values
-    int* picked
+
+
+cdef inline Py_ssize_t _block_rows(const Loss* loss) noexcept nogil:
+    return <int>BLOCK_CELLS // loss.X.n_columns + 1
+
+
+cdef inline Py_ssize_t _n_blocks(const Loss* loss) noexcept nogil:
+    return (loss.X.n_rows - 1) // _block_rows(loss) + 1
+
+
+cdef inline int _list_missing(StandIn* stand_in, Subproblem* sub) except -1 nogil:
+    cdef const Loss* loss = stand_in.true_loss
+    cdef Py_ssize_t block, i, k, stop, count = 0, n = loss.X.n_rows, size = _block_rows(loss)
+    cdef const double* roots
+    reserve(sub.space, &stand_in.missing, n * loss.n_scores + 1)
+    reserve(sub.space, &stand_in.ends, _n_blocks(loss) * loss.n_scores)
+    for block in range(_n_blocks(loss)):
+        for k in range(loss.n_scores):
+            roots = loss.roots + loss.pattern[k] * n
+            stop = min((block + 1) * size, n) if stand_in.shares[k] < 1 else 0
+            for i in range(block * size, stop):
+                stand_in.missing[count] = i
+                count += (roots[i] == 0) & (stand_in.weights[i] != 0)
+            stand_in.ends[block * loss.n_scores + k] = count
+    return 0
 
 
 cdef inline int start_stand_in(StandIn* stand_in, Subproblem* sub) except -1 nogil:
@@ -40,7 +66,7 @@ cdef inline int start_stand_in(StandIn* stand_in, Subproblem* sub) except -1 nog
     reserve(sub.space, &stand_in.scaled, loss.n_scores * (loss.X.n_columns + 1))
     reserve(sub.space, &stand_in.sums, loss.n_scores * (loss.X.n_columns + 1))
     reserve(sub.space, &stand_in.values, max(loss.X.n_rows, loss.n_basis))
-    return reserve(sub.space, &stand_in.picked, loss.X.n_rows)
+    return 0 if stand_in.loss.grams == NULL else _list_missing(stand_in, sub)
 
 
 cdef inline void _sum_missing_rows(const floating* X, StandIn* stand_in) noexcept nogil:
@@ -49,28 +75,22 @@ cdef inline void _sum_missing_rows(const floating* X, StandIn* stand_in) noexcep
     `scaled` has each score's weights and then its intercept; `sums` ends on the predictions' sum.
     """
     cdef const Loss* loss = stand_in.true_loss
-    cdef Py_ssize_t i, k, count, start = 0, stop, n = loss.X.n_rows, p = loss.X.n_columns
-    cdef double* values = stand_in.values
-    cdef const double* roots
+    cdef Py_ssize_t part, i, k, start = 0, p = loss.X.n_columns
+    cdef const int* rows
     cdef Vectors weights, sums, predicted
-    while start < n:
-        stop = min(start + <int>BLOCK_CELLS // p + 1, n)
-        for k in range(loss.n_scores):
-            if stand_in.shares[k] == 1:
-                continue
-            weights = Vectors(stand_in.scaled + k * (p + 1), 1, p, 0)
-            sums = Vectors(stand_in.sums + k * (p + 1), 1, p, 0)
-            roots, count = loss.roots + loss.pattern[k] * n, 0
-            for i in range(start, stop):
-                stand_in.picked[count], values[count] = i, weights.data[p]
-                count += (roots[i] == 0) & (stand_in.weights[i] != 0)
-            predicted = Vectors(values, 1, count, 0)
-            dot_rows(X, p, stand_in.picked, 1, weights, predicted)
-            for i in range(count):
-                values[i] *= stand_in.weights[stand_in.picked[i]]
-                sums.data[p] += values[i]
-            add_rows(X, p, stand_in.picked, 1, predicted, sums)
-        start = stop
+    for part in range(_n_blocks(loss) * loss.n_scores):
+        k, rows = part % loss.n_scores, stand_in.missing + start
+        weights = Vectors(stand_in.scaled + k * (p + 1), 1, p, 0)
+        sums = Vectors(stand_in.sums + k * (p + 1), 1, p, 0)
+        predicted = Vectors(stand_in.values, 1, stand_in.ends[part] - start, 0)
+        for i in range(predicted.length):
+            predicted.data[i] = weights.data[p]
+        dot_rows(X, p, rows, 1, weights, predicted)
+        for i in range(predicted.length):
+            predicted.data[i] *= stand_in.weights[rows[i]]
+            sums.data[p] += predicted.data[i]
+        add_rows(X, p, rows, 1, predicted, sums)
+        start = stand_in.ends[part]
 
 
 cdef inline void _add_explained(
