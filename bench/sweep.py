@@ -60,13 +60,14 @@ def timed(call, cap):
     def child(results):
         warnings.simplefilter("ignore")
         signal.setitimer(signal.ITIMER_PROF, cap)
-        start, note = time.process_time(), ""
+        # Of this thread alone: after a fork, idle BLAS threads spin for a while.
+        start, note = time.thread_time(), ""
         try:
             with single_threaded_blas:
                 call()
         except Exception as error:
             note = type(error).__name__
-        results.put(Cell(time.process_time() - start, note))
+        results.put(Cell(time.thread_time() - start, note))
 
     context = multiprocessing.get_context("fork")
     results = context.SimpleQueue()

@@ -175,3 +175,14 @@ def test_refusals(data, tmp_path):
         write_report(evaluate(*data, models=["ridge"], cv=2), tmp_path / "other")
     with pytest.raises(ValueError, match="Expected a cohort"):
         analyze(data[0])
+
+
+@pytest.mark.parametrize("thin", [None, False])
+def test_a_thinned_graph_is_stated(tmp_path, thin):
+    cohort = make_cohort(60, 50, 2)
+    shared = 3 * np.random.default_rng(0).normal(size=(60, 1))
+    cohort = replace(cohort, X=cohort.X / cohort.X.std() + shared)
+    analysis = analyze(cohort, models=["fas"], cv=2, n_subsamples=0, fas_params={"thin": thin})
+    write_report(analysis, tmp_path / "report.html")
+    assert analysis.evaluation.settings["graph_thinned"] == (thin is None)
+    assert ("thinned to" in (tmp_path / "report.html").read_text("utf-8")) == (thin is None)

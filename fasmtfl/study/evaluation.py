@@ -17,6 +17,7 @@ from fasmtfl.core.folds import Fold
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.scores import score_spread
 from fasmtfl.core.shared import Shared
+from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.metrics import count_observed
 from fasmtfl.study.copies import describe_copies
 from fasmtfl.study.data import Study, check_study, gappy_columns, outer_folds
@@ -48,6 +49,7 @@ class _Outcome:
     metrics: Floats
     chosen: dict[str, Floats]
     converged: bool
+    graph_thinned: bool
 
 
 def evaluate(
@@ -115,6 +117,7 @@ def cross_validate(
     outcomes = _fit_all(study, models, folds, n_jobs)
     fold_metrics, gaps = _fold_metrics(study, folds, outcomes), gappy_columns(study.X)
     gross = gross_cells(study.X, study.ids, study.features)
+    thinned = any(outcome.graph_thinned for each in outcomes.values() for outcome in each)
     return Evaluation(
         predictions=_predictions(study, folds, outcomes),
         metrics=_metrics(study, folds, outcomes, fold_metrics),
@@ -128,7 +131,7 @@ def cross_validate(
         + describe_copies(study.copies, _splits_a_unit(study, folds))
         + _score_warnings(study, folds)
         + _fit_warnings(outcomes),
-        settings=_protocol(study, folds, settings, models, repeats),
+        settings=_protocol(study, folds, settings, models, repeats) | {"graph_thinned": thinned},
         study=study.without_features(),
         test_rows=np.concatenate([test for _, test in folds]),
     )
@@ -169,11 +172,13 @@ def _fit_fold(
 
 def _outcome(pipeline: Pipeline, X: Features, Y: Floats, sd: Floats) -> _Outcome:
     predicted, tuned = pipeline.predict(X), pipeline.estimator.tuned_settings()
+    linear = pipeline.estimator.linear_part()
     return _Outcome(
         predicted=predicted,
         metrics=measure(Y, predicted, sd),
         chosen={name: np.full(len(sd), value, dtype=np.float64) for name, value in tuned.items()},
         converged=pipeline.estimator.converged_,
+        graph_thinned=isinstance(linear, FASMTFLCV) and linear.graph_thinned_,
     )
 
 
