@@ -94,12 +94,6 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
     def tuned_settings(self) -> dict[str, Any]:
         return self.linear_.tuned_settings()
 
-    def fit_out_of_fold(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
-    ) -> Floats:
-        """Fit, and return the folds' blended (rows, scores) predictions."""
-        return self.fit_sharing(X, y, groups, Shared())
-
     def fit_sharing(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:

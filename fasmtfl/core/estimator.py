@@ -146,17 +146,17 @@ class TunedRegressor(ScoreRegressor):
         self.fit_out_of_fold(X, y, groups)
         return self
 
-    @abstractmethod
     def fit_out_of_fold(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
     ) -> Floats:
         """Fit, and return the folds' (rows, scores) predictions at the chosen settings."""
+        return self.fit_sharing(X, y, groups, Shared())
 
+    @abstractmethod
     def fit_sharing(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:
-        """`fit_out_of_fold`, without the work that another estimator has left in `shared`."""
-        return self.fit_out_of_fold(X, y, groups)
+        """`fit_out_of_fold`, without any work that another estimator has left in `shared`."""
 
 
 class FunctionRegressor(ScoreRegressor):

@@ -299,12 +299,6 @@ class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
     ) -> Floats:
         return self.fit_folds(X, y, groups, shared).predictions
 
-    def fit_out_of_fold(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
-    ) -> Floats:
-        """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
-        return self.fit_sharing(X, y, groups, Shared())
-
     def fit_folds(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> FoldFits:

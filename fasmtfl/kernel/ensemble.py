@@ -14,6 +14,7 @@ from fasmtfl.core.forms import KernelExpansion
 from fasmtfl.core.memory import require_memory
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.scores import AdjustedScores
+from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.kernel.base import RelevanceRegressor
 from fasmtfl.kernel.data import KernelData
@@ -132,10 +133,9 @@ class JointRVMEnsemble(RelevanceRegressor, TunedRegressor, kind="JointRVMEnsembl
     def tuned_settings(self) -> dict[str, Any]:
         return {"n_selected": self.n_selected_}
 
-    def fit_out_of_fold(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
+    def fit_sharing(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:
-        """Fit, and return the folds' (rows, scores) predictions at the chosen level."""
         self._check_kernel("linear", "rbf")
         self._check_solver()
         if check_number("step", self.step, 0, 1) in (0, 1):

@@ -96,12 +96,6 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
     def tuned_settings(self) -> dict[str, Any]:
         return {"alpha": self.alpha_} | super().tuned_settings()
 
-    def fit_out_of_fold(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
-    ) -> Floats:
-        """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
-        return self.fit_sharing(X, y, groups, Shared())
-
     def fit_sharing(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:

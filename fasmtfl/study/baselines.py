@@ -76,12 +76,6 @@ class SeparateLassoCV(FunctionRegressor, TunedRegressor, kind="SeparateLassoCV")
     def tuned_settings(self) -> dict[str, Any]:
         return {"lambda1": self.lambda1_}
 
-    def fit_out_of_fold(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
-    ) -> Floats:
-        """Fit, and return the folds' (rows, scores) predictions at the chosen penalties."""
-        return self.fit_sharing(X, y, groups, Shared())
-
     def fit_sharing(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:
