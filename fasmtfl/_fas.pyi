@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Self, final
+from typing import Self, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,8 @@ class SquaredError:
         grams: Floats | None,
     ) -> Self: ...
 
-class _Worker:
+@type_check_only
+class _Solves:
     def start_from(self, coef: Floats) -> None: ...
     def solve(
         self,
@@ -37,13 +38,13 @@ class _Worker:
     ) -> None: ...
 
 @final
-class DualSolver(_Worker):
+class DualSolver(_Solves):
     def __new__(
         cls, error: SquaredError, require_memory: Callable[[int], None], poll: Callable[[], None]
     ) -> Self: ...
 
 @final
-class Solver(_Worker):
+class Solver(_Solves):
     def __new__(
         cls,
         error: SquaredError,
