@@ -26,20 +26,29 @@ cdef inline double place(double value, const double* quantiles, Py_ssize_t count
     return (first + last) / 2.0
 
 
+cdef inline float _rank(double value, const double* quantiles, Py_ssize_t count) noexcept nogil:
+    return <float>(place(value, quantiles, count) / (count - 1) - 0.5)
+
+
 def replace_by_ranks(floating[:, :] X, const Py_ssize_t[:] columns, const double[:, ::1] quantiles):
     """Replace these columns by their places, from -0.5 to 0.5, among a row of quantiles each.
 
     Places are rounded to single precision for every type of X, so that all give one model.
     """
     cdef Py_ssize_t i, j, top, left = 0, count = quantiles.shape[1]
-    cdef double found
+    cdef double value
+    cdef float of_zero
+    cdef const double* own
     with nogil:
         while left < columns.shape[0]:
             top = 0
             while top < X.shape[0]:
                 for j in range(left, min(left + TILE_COLUMNS, columns.shape[0])):
+                    # Most cells of a lesion map are zero.
+                    own = &quantiles[j, 0]
+                    of_zero = _rank(0, own, count)
                     for i in range(top, min(top + TILE_ROWS, X.shape[0])):
-                        found = place(X[i, columns[j]], &quantiles[j, 0], count)
-                        X[i, columns[j]] = <float>(found / (count - 1) - 0.5)
+                        value = X[i, columns[j]]
+                        X[i, columns[j]] = _rank(value, own, count) if value else of_zero
                 top += TILE_ROWS
             left += TILE_COLUMNS
