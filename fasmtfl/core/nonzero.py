@@ -25,7 +25,7 @@ class Runs(NamedTuple):
 def nonzero_runs(X: Features) -> Runs | None:
     """None unless most runs are zeros, and there is memory for the others."""
     n_rows, n_columns = X.shape
-    if n_columns < _RUN or _share(X[:: n_rows // _SAMPLED_ROWS + 1]) > _SPARSE:
+    if n_columns < _RUN or _filled(X[:: n_rows // _SAMPLED_ROWS + 1]).mean() > _SPARSE:
         return None
     is_filled = np.vstack([_filled(X[rows]) for rows in chunks(n_rows, n_columns)])
     count = int(np.count_nonzero(is_filled))
@@ -45,7 +45,3 @@ def _filled(X: Features) -> NDArray[np.bool_]:
     flags = np.zeros((len(X), -(-X.shape[1] // _RUN) * _RUN), dtype=bool)
     np.not_equal(X, 0, out=flags[:, : X.shape[1]])
     return flags.view(np.uint64) != 0
-
-
-def _share(X: Features) -> float:
-    return float(_filled(X).mean())

@@ -20,9 +20,8 @@ from fasmtfl.fas.training_set import Patterns, is_wide
 
 MAX_ITER = 100_000
 _LEAST_DUAL_RIDGE = 1e-4  # of the Gram matrix's trace; the dual's condition number is its inverse
-_SELECTS_MANY = (
-    0.02  # that share times (lambda_max / lambda1) ** 2; below it a working set is small
-)
+# That share times (lambda_max / lambda1) ** 2. Below it, a working set stays small.
+_SELECTS_MANY = 0.02
 
 _require_memory = partial(
     require_memory, job="The solver's next step", remedy="Use a larger lambda1, or fewer features."

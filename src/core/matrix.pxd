@@ -30,35 +30,31 @@ cdef inline int view_matrix(array, Matrix* X) except -1:
     return 0
 
 
-cdef inline void _correlate(
-    const floating* data, const Matrix* X, Vectors vectors, Vectors out
+cdef inline void _multiply(
+    const floating* data, const Matrix* X, bint over_rows, Vectors vectors, Vectors out
 ) noexcept nogil:
-    if X.by_column:
-        dot_rows(data, X.n_rows, NULL, 1, vectors, out)
+    """The sums run either along the stored lines, as dot products, or across them."""
+    cdef Py_ssize_t stride = X.n_rows if X.by_column else X.n_columns
+    if over_rows == X.by_column:
+        dot_rows(data, stride, NULL, 1, vectors, out)
     else:
-        add_rows(data, X.n_columns, NULL, 1, vectors, out)
+        add_rows(data, stride, NULL, 1, vectors, out)
+
+
+cdef inline void _add_product(
+    const Matrix* X, bint over_rows, Vectors vectors, Vectors out
+) noexcept nogil:
+    if X.single:
+        _multiply(<const float*>X.data, X, over_rows, vectors, out)
+    else:
+        _multiply(<const double*>X.data, X, over_rows, vectors, out)
 
 
 cdef inline void correlate(const Matrix* X, Vectors vectors, Vectors out) noexcept nogil:
     """out += vectors @ X"""
-    if X.single:
-        _correlate(<const float*>X.data, X, vectors, out)
-    else:
-        _correlate(<const double*>X.data, X, vectors, out)
-
-
-cdef inline void _combine(
-    const floating* data, const Matrix* X, Vectors weights, Vectors out
-) noexcept nogil:
-    if X.by_column:
-        add_rows(data, X.n_rows, NULL, 1, weights, out)
-    else:
-        dot_rows(data, X.n_columns, NULL, 1, weights, out)
+    _add_product(X, True, vectors, out)
 
 
 cdef inline void combine(const Matrix* X, Vectors weights, Vectors out) noexcept nogil:
     """out += weights @ X.T"""
-    if X.single:
-        _combine(<const float*>X.data, X, weights, out)
-    else:
-        _combine(<const double*>X.data, X, weights, out)
+    _add_product(X, False, weights, out)
