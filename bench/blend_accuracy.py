@@ -26,8 +26,9 @@ from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.scores import score_spread
 from fasmtfl.metrics import nmse
 from fasmtfl.study.comparison import corrected_t
-from fasmtfl.study.data import check_study, outer_folds
+from fasmtfl.study.data import check_study
 from fasmtfl.study.preparation import prepare
+from fasmtfl.study.splits import outer_folds
 
 FOLDS = 5
 REAL = ("stroke", "qtim", "piop2") if HAS_REAL_DATA else ()

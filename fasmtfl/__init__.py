@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from fasmtfl.study.permutation import permutation_test as permutation_test
     from fasmtfl.study.stability import stability_selection as stability_selection
     from fasmtfl.study.univariate import correlation_maps as correlation_maps
+    from fasmtfl.validation import validate as validate
 
 # In a checkout this folder shadows the installed package, which holds the compiled modules.
 __path__ = extend_path(__path__, __name__)
@@ -73,6 +74,7 @@ _EXPORTS = {
     "io.images": ["to_image"],
     "io.storage.model_file": ["load_model", "save_model"],
     "analysis": ["analyze"],
+    "validation": ["validate"],
     "io.images.atlas": ["load_atlas"],
     "report.plots": [
         "plot_predictions",

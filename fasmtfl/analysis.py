@@ -18,13 +18,15 @@ from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.fas.params import check_fas_params
 from fasmtfl.fas.path import Path, fas_path
 from fasmtfl.io.cohort import Cohort
+from fasmtfl.io.lesions import are_lesions
 from fasmtfl.io.messages import option
 from fasmtfl.io.recipe import Recipe, TableRecipe
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.copies import describe_copies
-from fasmtfl.study.data import Study, check_study, unnamed_scores
+from fasmtfl.study.data import Study, check_study
+from fasmtfl.study.effects import covariate_effects
 from fasmtfl.study.evaluation import cross_validate
-from fasmtfl.study.model import StudyModel
+from fasmtfl.study.model import StudyModel, score_names_of
 from fasmtfl.study.models import (
     BASELINE,
     DEFAULT_MODELS,
@@ -35,9 +37,12 @@ from fasmtfl.study.models import (
     label_models,
     make_models,
 )
+from fasmtfl.study.outcomes import check_cuts, describe_rare_events
 from fasmtfl.study.permutation import PermutationTest, plan_permutations
 from fasmtfl.study.preparation import prepare
 from fasmtfl.study.results import Evaluation
+from fasmtfl.study.size import SizeAlone, size_alone
+from fasmtfl.study.splits import split_study
 from fasmtfl.study.stability import FEWEST_UNITS, Stability, select_stable
 from fasmtfl.study.univariate import CorrelationMaps, correlate
 from fasmtfl.study.unusual import describe_gross, gross_cells
@@ -67,6 +72,8 @@ class Analysis:
     correlations : each feature against each score by itself.
     path : FAS-MTFL's path through its chosen penalties, for tables.
     stability, permutation : their results, or None if they were not run.
+    effects : `covariate, score, effect, lower, upper`, by least squares without the features.
+    size : what head size or lesion volume alone gives; None if the cohort has neither.
     """
 
     evaluation: Evaluation
@@ -81,6 +88,8 @@ class Analysis:
     path: Path | None = None
     stability: Stability | None = None
     permutation: PermutationTest | None = None
+    effects: pd.DataFrame | None = None
+    size: SizeAlone | None = None
 
     @property
     def linear_model(self) -> str | None:
@@ -118,11 +127,15 @@ def analyze(
     cv: Any = 10,
     inner_cv: int = 5,
     repeats: int = 1,
+    leave_site_out: bool = False,
     reference: str | None = None,
     n_subsamples: int = 100,
     n_permutations: int = 0,
     graph: Any = None,
     fas_params: Mapping[str, Any] | None = None,
+    harmonize: bool = False,
+    above: Any = None,
+    below: Any = None,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> Analysis:
@@ -130,14 +143,15 @@ def analyze(
 
     Parameters
     ----------
-    cohort : from `load_cohort` or `make_cohort`. Its groups, blocks and covariates are respected.
+    cohort : from `load_cohort` or `make_cohort`. Its groups, sites and covariates are respected.
     models : as for `evaluate`, with its default. The first is the primary model, which the verdict,
         the permutations and the biomarkers are about. The `covariates` baseline always runs.
     reference : the model that `versus` compares the others with; by default the first.
     n_subsamples : for `stability_selection`; 0 skips it.
     n_permutations : for `permutation_test` of the primary model; 0 skips it.
     graph : replaces the cohort's own.
-    cv, inner_cv, repeats, fas_params, n_jobs, random_state : as for `evaluate`.
+    cv, inner_cv, repeats, leave_site_out, fas_params, harmonize, above, below, n_jobs,
+    random_state : as for `evaluate`.
 
     Returns
     -------
@@ -158,6 +172,7 @@ def analyze(
         "graph": graph,
         "standardize": None,
         "fas_params": fas_params or None,
+        "harmonize": harmonize,
     }
     settings = check_settings(study, **options, inner_cv=inner_cv, random_state=random_state)
     evaluated = make_models(asked | {BASELINE: BASELINE}, study, settings)
@@ -167,7 +182,12 @@ def analyze(
     if n_permutations:
         plan = plan_permutations(study, evaluated[with_features[0]], settings, n_permutations)
 
-    evaluation = cross_validate(study, evaluated, settings, cv, repeats, n_jobs)
+    splits = split_study(study, cv, repeats, leave_site_out, settings.seed)
+    cuts = check_cuts(above, below, study.scores)
+    evaluation = cross_validate(study, evaluated, settings, splits, cuts, n_jobs)
+    size = None
+    if with_features and (volume := _total_volume(data, study)):
+        size = size_alone(evaluation, with_features[0], splits, settings, *volume)
     permutation = None if plan is None else plan.run(with_features[0], n_jobs)
     options |= {"cv": inner_cv, "random_state": settings.seed}
     unfitted = {label: StudyModel(asked[label], level=None, **options) for label in with_features}
@@ -187,9 +207,11 @@ def analyze(
         fits=fits,
         versus=_versus(evaluation, reference),
         correlations=correlate(study),
-        path=_path(_first_fas(fits), study),
+        path=_path(_first_fas(fits), study, settings),
         stability=stability,
         permutation=permutation,
+        effects=covariate_effects(study),
+        size=size,
     )
 
 
@@ -200,10 +222,14 @@ def fit_cohort(
     inner_cv: int = 5,
     graph: Any = None,
     fas_params: Mapping[str, Any] | None = None,
+    harmonize: bool = False,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> StudyModel:
-    """Fit one model, with intervals, on all of a cohort. The arguments are `analyze`'s."""
+    """Fit one model, with intervals, on all of a cohort. The arguments are `analyze`'s.
+
+    The model keeps the cohort's recipe as its `recipe_`.
+    """
     data = as_cohort(cohort)
     _require_use(graph, fas_params, [model])
     options: dict[str, Any] = {"graph": graph, "fas_params": fas_params or None, "cv": inner_cv}
@@ -211,13 +237,16 @@ def fit_cohort(
     study = check_study(data)
     for sentence in data_warnings(study):
         warnings.warn(sentence, stacklevel=2)
-    return StudyModel(model, **options).fit_study(study)
+    fit = StudyModel(model, harmonize=harmonize, **options).fit_study(study)
+    fit.recipe_ = data.recipe
+    return fit
 
 
 def data_warnings(study: Study) -> list[str]:
-    """Sentences on gross cells and on copies of rows, for a run without an evaluation."""
+    """Sentences on gross cells, copies of rows and rare events, for a run without an evaluation."""
     gross = gross_cells(study.X, study.ids, study.features)
-    return describe_gross(gross) + describe_copies(study.copies)
+    rare = describe_rare_events(study.Y, study.scores)
+    return describe_gross(gross) + describe_copies(study.copies) + rare
 
 
 def fit_warnings(fits: dict[str, StudyModel]) -> list[str]:
@@ -235,12 +264,17 @@ def recipe_of(model: Any) -> Recipe:
             "This model was fitted on an array, so its columns cannot be matched by name. "
             "Fit it on a DataFrame, or save it with a recipe."
         )
-    scores = model.score_names_ or unnamed_scores(model.n_scores_)
-    return TableRecipe.for_columns(model.feature_names_in_, scores)
+    return TableRecipe.for_columns(model.feature_names_in_, score_names_of(model))
 
 
 def predict_cohort(
-    model: Any, cohort: Cohort, *, level: float | None = None, force: bool = False
+    model: Any,
+    cohort: Cohort,
+    *,
+    level: float | None = None,
+    above: Any = None,
+    below: Any = None,
+    force: bool = False,
 ) -> pd.DataFrame:
     """Predict for the subjects that `load_new_subjects` read.
 
@@ -250,10 +284,11 @@ def predict_cohort(
     Returns
     -------
     A row per subject: `id`, `visit` if there are visits, and a column per score. With a `level`,
-    `<score>_lower` and `<score>_upper` follow, which only a `StudyModel` can give.
+    `<score>_lower` and `<score>_upper` follow, and then the `predict_probability` of the cuts
+    `above` and `below`. Only a `StudyModel` can give those.
     """
     if not isinstance(model, StudyModel):
-        _require_plain_use(cohort, level)
+        _require_plain_use(cohort, level, bool(above or below))
     elif not force and (novelty := model.novelty(cohort.X.to_numpy())) and novelty.rescaled:
         raise ValueError(
             f"{novelty.sentences()[0]} Convert them to the training units. If they are right as "
@@ -267,13 +302,16 @@ def predict_cohort(
         bounds = np.stack(model.predict_interval(X, level), axis=-1).reshape(n, -1)
         names = [f"{score}_{side}" for score in scores for side in ("lower", "upper")]
         parts.append(pd.DataFrame(bounds, columns=names))
+    if above or below:
+        parts.append(model.predict_probability(X, above, below).reset_index(drop=True))
     return pd.concat(parts, axis=1)
 
 
-def _require_plain_use(cohort: Cohort, level: float | None) -> None:
+def _require_plain_use(cohort: Cohort, level: float | None, has_cuts: bool) -> None:
     advice = "A model from `fasmtfl fit`, or a StudyModel,"
-    if level is not None:
-        raise ValueError(f"This model has no intervals. {advice} has them.")
+    if level is not None or has_cuts:
+        lacking = "probabilities" if has_cuts else "intervals"
+        raise ValueError(f"This model has no {lacking}. {advice} has them.")
     if len(gaps := cohort.X.columns[cohort.X.isna().any()]):
         raise ValueError(
             f"{gaps[0]!r} has empty cells, which this model cannot fill. {advice} can."
@@ -288,19 +326,7 @@ def as_cohort(cohort: Cohort | SimulatedCohort) -> Cohort:
         raise ValueError(
             "Expected a cohort from load_cohort or make_cohort. For arrays, call evaluate(X, Y)."
         )
-    return Cohort(
-        X=cohort.X,
-        Y=cohort.Y,
-        groups=None,
-        blocks=None,
-        visits=None,
-        covariates=[],
-        graph="correlation",
-        standardize=True,
-        notes=[],
-        recipe=TableRecipe.for_columns(cohort.X, cohort.Y),
-        files=[],
-    )
+    return Cohort.of_tables(cohort.X, cohort.Y)
 
 
 def _label_models(models: Any) -> dict[str, Any]:
@@ -341,6 +367,17 @@ def _require_use(graph: Any, fas_params: Mapping[str, Any] | None, models: list[
         )
 
 
+def _total_volume(cohort: Cohort, study: Study) -> tuple[str, pd.Series] | None:
+    """The one number that most often stands behind these features' predictions, and what it is."""
+    features = study.X[:, : len(study.features) - len(study.covariates)]
+    if are_lesions(features):
+        total = pd.Series(cohort.X.iloc[:, : features.shape[1]].sum(axis=1).to_numpy())
+        return "lesion volume", cohort.volumes.get(
+            "lesion", total.rename(f"the sum of the {cohort.recipe.noun}s")
+        )
+    return ("head size", cohort.volumes["head"]) if "head" in cohort.volumes else None
+
+
 def _can_halve(study: Study) -> bool:
     n_units = len(np.unique(study.units[study.complete_rows()]))
     return n_units >= FEWEST_UNITS and len(study.features) > len(study.covariates)
@@ -373,16 +410,14 @@ def _first_fas(fits: dict[str, StudyModel]) -> FASMTFLCV | None:
     return next((part for part in parts if isinstance(part, FASMTFLCV)), None)
 
 
-def _path(model: FASMTFLCV | None, study: Study) -> Path | None:
+def _path(model: FASMTFLCV | None, study: Study, settings: Settings) -> Path | None:
     if model is None or study.X.shape[1] > _WIDEST_PATH:
         return None
     if not 0 < model.lambda1_ <= model.lambda_max_:
         return None
-    data = prepare(study).study
+    data = prepare(study, None, settings.steps).study
     lambda1s = np.geomspace(model.lambda_max_, _PATH_BEYOND * model.lambda1_, _PATH_POINTS)
-    settings = {name: getattr(model, name) for name in _STRUCTURE}
-    settings |= {"covariates": model.covariate_columns_, "thin": model.graph_thinned_}
-    settings["tol"] = model.tol  # a picture needs no more than the search did
-    return fas_path(
-        data.X, data.Y, lambda1s, lambda2=model.lambda2_, ridge=model.ridge_, **settings
-    )
+    shape = {name: getattr(model, name) for name in _STRUCTURE}
+    shape |= {"covariates": model.covariate_columns_, "thin": model.graph_thinned_}
+    shape["tol"] = model.tol  # a picture needs no more than the search did
+    return fas_path(data.X, data.Y, lambda1s, lambda2=model.lambda2_, ridge=model.ridge_, **shape)

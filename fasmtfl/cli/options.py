@@ -15,6 +15,8 @@ MODEL_NAMES = (
 # Their values may begin with a minus, which argparse would take for another option.
 _SIGNED = ("--missing", "--recode", "--lambda1", "--lambda2", "--ridge")
 _USAGE_ERROR = 2
+# The reader splits these lists, since a column's name may hold a comma.
+_NAMES: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,6 +54,12 @@ def build_parser() -> argparse.ArgumentParser:
         ("evaluate", _evaluate, f"{study} --out DIR", "compare models, and write a report"),
         ("fit", _fit, f"{study} --out MODEL", "fit one model on all subjects, and save it"),
         ("predict", _predict, "MODEL FEATURES... [options] --out CSV", "apply a saved model"),
+        (
+            "validate",
+            _validate,
+            "MODEL FEATURES... --scores FILE [options] --out DIR",
+            "test a saved model on a new cohort, and write a report",
+        ),
     ]:
         command = commands.add_parser(
             name,
@@ -74,16 +82,20 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
-    _training_inputs(parser, needs_targets=False)
+    _by(_training_inputs(parser, needs_targets=False))
     _jobs(parser.add_argument_group("running").add_argument)
 
 
 def _evaluate(parser: argparse.ArgumentParser) -> None:
     _training_inputs(parser)
     _output(parser, "DIR", "the folder of results")
-    _protocol(parser)
+    protocol = _protocol(parser)
+    protocol("--leave-site-out", action="store_true", help="test on one whole site at a time")
+    _harmonize(protocol)
     statistics = _statistics(parser)
-    statistics("--blocks", metavar="COL", help="permute only within these blocks, such as sites")
+    statistics("--blocks", metavar="COL", help="permute only within the values of this column")
+    _by(statistics)
+    _cuts(statistics, "test")
     _penalties(parser)
     _report(parser)
     _running(parser)
@@ -102,13 +114,13 @@ def _fit(parser: argparse.ArgumentParser) -> None:
         help=f"one of {', '.join(MODEL_NAMES)} (default: blend)",
     )
     _inner_folds(add)
+    _harmonize(add)
     _penalties(parser)
     _running(parser)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file from `fasmtfl fit` or save_model")
-    _inputs(parser, "a table with the covariates, if the features lack them")
+    _model_inputs(parser, "a table with the covariates, if the features lack them")
     output = _output(parser, "CSV", "the table of predictions")
     output(
         "--intervals",
@@ -118,8 +130,33 @@ def _predict(parser: argparse.ArgumentParser) -> None:
         metavar="LEVEL",
         help="add bounds that cover this share of new scores (0.9 if no level is given)",
     )
-    output("--force", action="store_true", help="predict even if the units look different")
+    _cuts(output, "add")
     _jobs(parser.add_argument_group("running").add_argument)
+
+
+def _validate(parser: argparse.ArgumentParser) -> None:
+    _labels(_model_inputs(parser, "a table or BIDS folder with the scores and covariates"))
+    _title(_output(parser, "DIR", "the folder of results"))
+    add = parser.add_argument_group("statistics").add_argument
+    add(
+        "--intervals",
+        nargs="?",
+        type=_level,
+        metavar="LEVEL",
+        help="the coverage to test (default: 0.9)",
+    )
+    _by(add)
+    _cuts(add, "test")
+    add = parser.add_argument_group("running").add_argument
+    _jobs(add)
+    _seed(add)
+
+
+def _model_inputs(parser: argparse.ArgumentParser, scores: str) -> Callable[..., Any]:
+    parser.add_argument("model", metavar="MODEL", help="a file from `fasmtfl fit` or save_model")
+    add = _inputs(parser, scores)
+    add("--force", action="store_true", help="go on even if the units look different")
+    return add
 
 
 def _inputs(parser: argparse.ArgumentParser, scores: str) -> Callable[..., Any]:
@@ -152,25 +189,53 @@ def _inputs(parser: argparse.ArgumentParser, scores: str) -> Callable[..., Any]:
         metavar="COL:TEXT=N",
         help="the number that some text stands for, as in `age:89+=90`",
     )
+    add(
+        "--site",
+        metavar="COL",
+        help="the site's column (default: one named as a site or scanner), or `none`",
+    )
     add("--images", metavar="COL", help="a column of the features' table that holds image paths")
     return add
 
 
-def _training_inputs(parser: argparse.ArgumentParser, needs_targets: bool = True) -> None:
+def _training_inputs(
+    parser: argparse.ArgumentParser, needs_targets: bool = True
+) -> Callable[..., Any]:
     add = _inputs(parser, "a table or BIDS folder with scores, covariates and groups")
-    # The reader splits these lists, since a column's name may hold a comma.
-    names: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
-    add("--targets", **names, required=needs_targets, help="the scores to predict")
-    add("--covariates", **names, help="columns that every model fits without a penalty")
-    add("--categorical", **names, help="covariates whose numbers are labels")
-    add("--groups", **names, help="columns, such as the family, whose rows stay in one fold")
-    add("--include", **names, help="use only these features; patterns like '*thickness' work")
-    add("--exclude", **names, help="leave out these features")
+    add("--targets", **_NAMES, required=needs_targets, help="the scores to predict")
+    add("--covariates", **_NAMES, help="columns that every model fits without a penalty")
+    add("--categorical", **_NAMES, help="covariates whose numbers are labels")
+    _labels(add)
+    add("--include", **_NAMES, help="use only these features; patterns like '*thickness' work")
+    add("--exclude", **_NAMES, help="leave out these features")
     add("--icv", metavar="COL", help="divide images, volumes and areas by this column")
-    add = parser.add_argument_group("images").add_argument
-    add("--mask", metavar="NIFTI", help="the voxels to use, and the grid to bring images to")
-    add("--voxel-size", type=_number, metavar="MM", help="without a mask, average to this size")
-    add("--smooth", type=_number, metavar="MM", help="a Gaussian's full width at half maximum")
+    images = parser.add_argument_group("images").add_argument
+    images("--mask", metavar="NIFTI", help="the voxels to use, and the grid to bring images to")
+    images("--voxel-size", type=_number, metavar="MM", help="without a mask, average to this size")
+    images("--smooth", type=_number, metavar="MM", help="a Gaussian's full width at half maximum")
+    return add
+
+
+def _labels(add: Callable[..., Any]) -> None:
+    add("--positive", **_NAMES | {"metavar": "COL=A,B"}, help="a diagnosis's event, as in `dx=AD`")
+    add("--groups", **_NAMES, help="columns, such as the family, whose rows belong together")
+
+
+def _by(add: Callable[..., Any]) -> None:
+    add("--by", **_NAMES, help="also give results for each level of these columns, such as sex")
+
+
+def _cuts(add: Callable[..., Any], verb: str) -> None:
+    for side in ("above", "below"):
+        add(
+            f"--{side}",
+            **_NAMES | {"metavar": "SCORE=N"},
+            help=f"{verb} the probability that a score is {side} this value; can be repeated",
+        )
+
+
+def _harmonize(add: Callable[..., Any]) -> None:
+    add("--harmonize", action="store_true", help="remove the sites' effects on features, by ComBat")
 
 
 def _output(
@@ -182,7 +247,7 @@ def _output(
     return add
 
 
-def _protocol(parser: argparse.ArgumentParser) -> None:
+def _protocol(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add = parser.add_argument_group("cross-validation").add_argument
     add(
         "--models",
@@ -196,6 +261,7 @@ def _protocol(parser: argparse.ArgumentParser) -> None:
     add("--folds", type=_count(2), default=10, metavar="N", help="outer folds (default: 10)")
     _inner_folds(add)
     add("--repeats", type=_count(1), default=1, metavar="N", help="shuffles of the outer folds")
+    return add
 
 
 def _inner_folds(add: Callable[..., Any]) -> None:
@@ -267,7 +333,7 @@ def _penalties(parser: argparse.ArgumentParser) -> None:
 
 def _report(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("report").add_argument
-    add("--title", metavar="TEXT", help="the report's heading")
+    _title(add)
     add(
         "--atlas",
         action="append",
@@ -279,11 +345,19 @@ def _report(parser: argparse.ArgumentParser) -> None:
     add("--atlas-names", metavar="FILE", help="a label image's numbers and names, a pair per line")
 
 
+def _title(add: Callable[..., Any]) -> None:
+    add("--title", metavar="TEXT", help="the report's heading")
+
+
 def _running(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
     _jobs(add)
-    add("--seed", type=_count(0), default=0, metavar="N", help="for folds and draws (default: 0)")
+    _seed(add)
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at tcp://HOST:PORT")
+
+
+def _seed(add: Callable[..., Any]) -> None:
+    add("--seed", type=_count(0), default=0, metavar="N", help="for folds and draws (default: 0)")
 
 
 def _jobs(add: Callable[..., Any]) -> None:

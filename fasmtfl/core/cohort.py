@@ -9,7 +9,7 @@ MARKS = "fasmtfl"  # the key in `X.attrs` that lists which of covariates and gro
 
 @dataclass(frozen=True)
 class Inputs:
-    """An analysis's arguments, not yet checked. The last four are labels of the rows."""
+    """An analysis's arguments, not yet checked. From `groups` on, they label the rows."""
 
     X: Any
     Y: Any
@@ -20,6 +20,10 @@ class Inputs:
     blocks: Any = None
     visits: Any = None
     people: Any = None
+    subgroups: Any = None  # by column, a pandas Categorical
+    site: str | None = (
+        None  # which of those is the site; it also stands before the "=" of its indicators in X
+    )
 
 
 class AnyCohort(ABC):

@@ -1,4 +1,4 @@
-"""Cross-validation folds. They depend on the rows and groups, never on the scores."""
+"""Cross-validation folds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -46,12 +46,7 @@ def make_folds(
     """
     codes = None if groups is None else group_codes(groups, n_rows)
     if isinstance(cv, Integral):
-        if int(cv) < 2:
-            raise ValueError(f"Cross-validation needs at least 2 folds, got {cv}.")
-        available = n_rows if codes is None else codes.max() + 1
-        if available < int(cv):
-            found = f"n_samples={n_rows}" if codes is None else f"only {available} groups"
-            raise ValueError(f"Cannot make {cv} folds from {found}; use fewer folds.")
+        _check_count(int(cv), n_rows, codes)
         kind = KFold if codes is None else GroupKFold
         cv = kind(cv, shuffle=seed is not None, random_state=seed)
     rows = np.arange(n_rows)
@@ -67,6 +62,30 @@ def make_folds(
             "Give a number of folds or a group-aware splitter."
         )
     return folds
+
+
+def balanced_folds(count: int, strata: Floats, groups: Indices | None, seed: int) -> list[Fold]:
+    """Shuffled folds that share out the values in each row of `strata`, the first most evenly.
+
+    Groups are sorted by the strata of their first row and by size, and then dealt like cards.
+    """
+    n_rows = strata.shape[1]
+    units = np.arange(n_rows) if groups is None else group_codes(groups, n_rows)
+    _check_count(count, n_rows, None if groups is None else units)
+    _, firsts, sizes = np.unique(units, return_index=True, return_counts=True)
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    order = np.lexsort([shuffled, sizes, *strata[::-1, firsts]])
+    numbers = (np.argsort(order) % count)[units]
+    return [(np.flatnonzero(numbers != k), np.flatnonzero(numbers == k)) for k in range(count)]
+
+
+def _check_count(count: int, n_rows: int, codes: Indices | None) -> None:
+    if count < 2:
+        raise ValueError(f"Cross-validation needs at least 2 folds, got {count}.")
+    available = n_rows if codes is None else codes.max() + 1
+    if available < count:
+        found = f"n_samples={n_rows}" if codes is None else f"only {available} groups"
+        raise ValueError(f"Cannot make {count} folds from {found}; use fewer folds.")
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ _RESPELLED = [
     (re.compile(r"(?<![a-z])[lr](?![a-z])|^[lr](?=hipp|amyg|thal|caudate|puta|pall)"), "left"),
 ]
 _HEAD_SIZE = re.compile(rf"(?<![a-z])(icv|e?tiv)(?![a-z])|intra_?cranial|^{adni.HEAD_SIZE}")
+_TOTAL_VOLUME = re.compile(
+    rf"(?:estimated_?)?(?:total_?)?(?:(?P<head>icv|e?tiv|intra_?cranial|{adni.HEAD_SIZE}\w*)"
+    r"|(?P<lesion>lesion|infarct)(?=_?(?:vol|size)))(?:_?(?:vol|volume|size))?(?:_(?:bl|[mc]m3|ml|cc))?"
+)
 _LETTERS = re.compile(r"[^\W\d_]+")
 _LONGEST_WORD = 60
 
@@ -98,6 +102,12 @@ def _read_word(word: str) -> frozenset[str] | None:
 def is_head_size(name: str) -> bool:
     """Whether a column is an intracranial volume, or has been divided by one."""
     return bool(_HEAD_SIZE.search(column_key(name)))
+
+
+def total_volume(key: str) -> str | None:
+    """Whose whole volume a column with this key holds: "head", "lesion" or None."""
+    found = _TOTAL_VOLUME.fullmatch(key)
+    return found.lastgroup if found else None
 
 
 def stated_kind(name: str) -> str | None:

@@ -1,29 +1,32 @@
 """From a study's files to aligned features, scores and groups."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fasmtfl.core.arrays import Floats
-from fasmtfl.core.cohort import MARKS, AnyCohort, Inputs
-from fasmtfl.io.cells import Texts
+from fasmtfl.core.cohort import MARKS
+from fasmtfl.io.assembly import (
+    Cohort as Cohort,
+    assemble,
+    measures_with_covariates,
+    voxels_with_covariates,
+)
 from fasmtfl.io.codes import rounded_ranges
 from fasmtfl.io.covariates import encode, find_levels
-from fasmtfl.io.declared import parse_missing, parse_recode
+from fasmtfl.io.declared import parse_pairs, parse_recode
 from fasmtfl.io.features import choose_features
 from fasmtfl.io.groups import read_blocks, read_groups
-from fasmtfl.io.head_size import divisors, keep_rows_with_icv, scaling_features
+from fasmtfl.io.head_size import keep_rows_with_icv, scaling_features, total_volumes
 from fasmtfl.io.ids import parse_pattern
 from fasmtfl.io.image_columns import image_paths, path_column
-from fasmtfl.io.images.voxels import make_grid, neighbour_graph, read_images
+from fasmtfl.io.images.voxels import make_grid, neighbour_graph
 from fasmtfl.io.join import Roster
 from fasmtfl.io.losses import account_for_losses
 from fasmtfl.io.measures import read_measures, read_new_measures
-from fasmtfl.io.messages import Note, Notes, option
-from fasmtfl.io.names import Names, as_list, as_names, column_key
+from fasmtfl.io.messages import Notes, option
+from fasmtfl.io.names import Names, as_list, as_names, column_key, keys_of
 from fasmtfl.io.namesakes import (
     hide_excluded_spellings,
     label_as_trained,
@@ -32,66 +35,13 @@ from fasmtfl.io.namesakes import (
 )
 from fasmtfl.io.paths import Paths, find_files
 from fasmtfl.io.people import find_people
-from fasmtfl.io.reading import FileReading, describe_files
 from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
 from fasmtfl.io.roles import Roles, require_columns
 from fasmtfl.io.scores import read_scores, require_values
+from fasmtfl.io.sites import NO_SITE, new_site_columns, read_sites, read_subgroups, site_covariate
 from fasmtfl.io.sources import Sources, read_sources
 from fasmtfl.io.storage.output import PathLike
 from fasmtfl.io.values import NumberReader
-
-
-@dataclass(frozen=True, eq=False)
-class Cohort(AnyCohort):
-    """A study's data, row for row.
-
-    Attributes
-    ----------
-    X : the features, then the encoded covariates, indexed by id. NaN is a missing cell.
-    Y : the scores. NaN is a missing score.
-    groups : a label per row if some rows must stay in one fold, else None.
-    blocks : each row's block for `permutation_test`, or None.
-    visits : each row's visit if the features have visits, else None.
-    covariates : the columns of X that are covariates.
-    graph, standardize : what to give `evaluate` for this kind of data.
-    notes : who and what was left out or changed, and why.
-    recipe : what `save_model` keeps so that new subjects are read the same way.
-    files : every file that was read.
-    people : a label per row that names the person, or None if the index does.
-    reading : for each file, its id and visit columns, its size, and what was taken from it.
-    """
-
-    X: pd.DataFrame
-    Y: pd.DataFrame
-    groups: Texts | None
-    blocks: Texts | None
-    visits: Texts | None
-    covariates: list[str]
-    graph: Any
-    standardize: bool
-    notes: list[Note]
-    recipe: Recipe
-    files: list[Path]
-    people: Texts | None = None
-    reading: list[FileReading] = field(default_factory=list)
-
-    def inputs(self) -> Inputs:
-        return Inputs(
-            self.X,
-            self.Y,
-            self.covariates,
-            self.graph,
-            self.standardize,
-            self.groups,
-            self.blocks,
-            self.visits,
-            self.people,
-        )
-
-    @property
-    def n_people(self) -> int:
-        """How many people the rows are of."""
-        return len(set(self.X.index if self.people is None else self.people))
 
 
 def load_cohort(
@@ -106,6 +56,9 @@ def load_cohort(
     categorical: Names = (),
     groups: Names | None = None,
     blocks: str | None = None,
+    site: str | None = None,
+    by: Names = (),
+    positive: Any = None,
     missing: Any = None,
     recode: Any = None,
     include: Names = (),
@@ -132,7 +85,11 @@ def load_cohort(
     covariates : columns that enter the model unpenalised.
     categorical : covariates whose numbers are labels, besides those named like a site or sex.
     groups : columns, such as a family, whose rows must stay in one fold.
-    blocks : a column, such as the site, within whose values subjects may be permuted.
+    blocks : a column within whose values subjects may be permuted.
+    site : the column that becomes a covariate, balances the folds and blocks the permutations. By
+        default it is one named as a site or scanner; "none" turns that off.
+    by : columns, such as sex, for whose levels results are also given.
+    positive : the event of a target that is a diagnosis: `{"dx": "AD"}` or `"dx=AD,MCI"`.
     missing : codes for a missing value, for all columns (`[-4, -1]`) or some
         (`{"IQ": -9999}`, `"IQ=-9999"`). `"none"` declares that there are none.
     recode : the numbers that some text stands for: `{"age": {"89+": 90}}` or `"age:89+=90"`.
@@ -157,7 +114,9 @@ def load_cohort(
         groups=as_list(groups),
         include=as_list(include),
         exclude=as_list(exclude),
+        by=as_list(by),
         blocks=blocks,
+        site=site,
         icv=icv,
         images=images,
         id=id,
@@ -181,14 +140,17 @@ def load_cohort(
     paths: list[Path] = []
     with reader.doubts.settled():
         # Scores and features decide which rows stay.
-        Y = read_scores(roster, roles.targets)
+        Y, diagnoses = read_scores(roster, roles.targets, _events(sources, positive))
         keep_rows_with_icv(roster, icv)
         if column:
             paths = image_paths(roster, column)
         else:
             names, measures = read_measures(roster, names)
         Y = Y.loc[roster.keys.index]
-        levels = find_levels(roster, roles)
+        sites = read_sites(roster, roles)
+        of_site, levels = site_covariate(roster, roles, sites), find_levels(roster, roles)
+        levels |= {name: own for name, own in of_site.items() if name not in levels}
+        subgroups = read_subgroups(roster, roles, sites)
         columns = encode(roster, levels)
         require_values({**Y, **columns})
     people = find_people(roster, roles)
@@ -198,6 +160,8 @@ def load_cohort(
     shared: dict[str, Any] = {
         "targets": list(Y),
         "covariates": levels,
+        "site": next(iter(of_site), None),
+        "diagnoses": diagnoses,
         "id": id,
         "visit": visit,
         "id_pattern": id_pattern,
@@ -211,22 +175,31 @@ def load_cohort(
     if paths:
         grid = make_grid(paths, mask, voxel_size, smooth, icv, notes, n_jobs)
         recipe = ImageRecipe(grid=grid, images=images, ranges=ranges, **shared)
-        X = _voxels_with_covariates(roster, recipe, paths, columns, n_jobs)
+        X = voxels_with_covariates(roster, recipe, paths, columns, n_jobs)
         graph: Any = neighbour_graph(grid, len(columns))
     else:
         note_mixed_releases(sources, names, notes)
         ranges |= rounded_ranges(names, measures)
         divided = scaling_features(names, measures, icv, notes) if icv else []
         recipe = TableRecipe(features=names, icv=icv, divided=divided, ranges=ranges, **shared)
-        X, graph = _measures_with_covariates(roster, recipe, measures, columns), "correlation"
-    cohort = _assemble(roster, sources, recipe, X, people, [*paths, *filter(None, [mask])])
+        X, graph = measures_with_covariates(roster, recipe, measures, columns), "correlation"
+    cohort = assemble(roster, sources, recipe, X, people, [*paths, *filter(None, [mask])])
     Y = Y.set_axis(cohort.X.index)
     # Repeated ids keep rows together by themselves.
     needs_groups = group_labels is not None and (roles.groups or cohort.people is not None)
     parts = {"covariates": cohort.covariates, "groups": needs_groups}
     if marks := [name for name, is_there in parts.items() if is_there]:
         cohort.X.attrs[MARKS] = marks
-    return replace(cohort, Y=Y, groups=group_labels, blocks=block_labels, graph=graph)
+    return replace(
+        cohort,
+        Y=Y,
+        groups=group_labels,
+        blocks=block_labels,
+        graph=graph,
+        site=recipe.site,
+        subgroups=subgroups,
+        volumes=total_volumes(roster, icv),
+    )
 
 
 def load_new_subjects(
@@ -234,6 +207,11 @@ def load_new_subjects(
     features: Paths,
     scores: Paths = (),
     *,
+    with_scores: bool = False,
+    site: str | None = None,
+    by: Names = (),
+    groups: Names | None = None,
+    positive: Any = None,
     id: str | None = None,
     visit: str | None = None,
     id_pattern: str | None = None,
@@ -248,20 +226,28 @@ def load_new_subjects(
     Parameters
     ----------
     recipe : the `recipe_` of a loaded model, or the `recipe` of its cohort.
-    features, scores : as for `load_cohort`; `scores` is needed only for covariates.
+    features, scores : as for `load_cohort`; `scores` is needed only for covariates and scores.
+    with_scores : whether to read the model's scores too, for `validate`.
+    site : the site's column, if it is not named as in training. With "none", or with no such
+        column, every row is taken to come from a new site.
+    by, groups, positive : with scores, as for `load_cohort`.
     id, visit, id_pattern, where, images, n_jobs : as for `load_cohort`.
     missing, recode : for these files, besides what was declared for the training data.
 
     Returns
     -------
-    A `Cohort` whose X has the training columns in their order, and whose Y has no columns.
+    A `Cohort` whose X has the training columns in their order, and whose Y has those of
+    the model's scores that the files have, or no columns.
     """
     notes = Notes()
     if not isinstance(recipe, ImageRecipe | TableRecipe):
         raise ValueError(f"Expected the recipe of a cohort or model, got {type(recipe).__name__}.")
     icv = recipe.grid.icv if isinstance(recipe, ImageRecipe) else recipe.icv
     roles = Roles(
-        covariates=list(recipe.covariates),
+        covariates=[name for name in recipe.covariates if name != recipe.site],
+        groups=as_list(groups),
+        by=as_list(by),
+        site=site if recipe.site or with_scores else NO_SITE,
         icv=icv,
         images=images,
         id=id,
@@ -269,7 +255,11 @@ def load_new_subjects(
         id_pattern=parse_pattern(id_pattern),
     )
     remembered = Roles(
-        id=recipe.id, visit=recipe.visit, id_pattern=parse_pattern(recipe.id_pattern)
+        targets=recipe.targets if with_scores else (),
+        site=recipe.site,
+        id=recipe.id,
+        visit=recipe.visit,
+        id_pattern=parse_pattern(recipe.id_pattern),
     )
     sources = read_sources(find_files(features, scores, None), roles, where, notes, remembered)
     more_missing, more_recode = _declared(sources, missing, recode)
@@ -289,7 +279,9 @@ def load_new_subjects(
         require_columns(recipe.features, [source.table for source in sources.features], most=50)
     roster = _join(sources, reader, notes)
     paths: list[Path] = []
+    roles = sources.roles
     with reader.doubts.settled():
+        Y, _ = read_scores(roster, roles.targets, _events(sources, positive), recipe.diagnoses)
         keep_rows_with_icv(roster, icv)
         if isinstance(recipe, ImageRecipe):
             column = path_column(sources, ["images"], recipe.images)
@@ -297,19 +289,36 @@ def load_new_subjects(
             paths = image_paths(roster, column)
         else:
             measures = read_new_measures(roster, recipe.feature_names())
-        columns = encode(roster, recipe.covariates)
+        sites = read_sites(roster, roles)
+        columns = encode(roster, {k: v for k, v in recipe.covariates.items() if k != recipe.site})
+        columns |= new_site_columns(roster, recipe, sites)
+        columns = {name: columns[name] for name in recipe.covariate_columns()}
+        subgroups = read_subgroups(roster, roles, sites)
     if isinstance(recipe, ImageRecipe):
-        X = _voxels_with_covariates(roster, recipe, paths, columns, n_jobs, allow_gaps=True)
+        X = voxels_with_covariates(roster, recipe, paths, columns, n_jobs, allow_gaps=True)
     else:
-        X = _measures_with_covariates(roster, recipe, measures, columns)
-    return _assemble(roster, sources, recipe, X, find_people(roster, sources.roles), paths)
+        X = measures_with_covariates(roster, recipe, measures, columns)
+    people = find_people(roster, roles)
+    group_labels = read_groups(roster, roles.groups, people) if with_scores else None
+    cohort = assemble(roster, sources, recipe, X, people, paths)
+    return replace(
+        cohort,
+        Y=Y.loc[roster.keys.index].set_axis(cohort.X.index),
+        groups=group_labels,
+        site=next((name for name in subgroups if keys_of([name]) == keys_of([roles.site])), None),
+        subgroups=subgroups,
+    )
+
+
+def _events(sources: Sources, positive: Any) -> list[tuple[str, str]]:
+    return parse_pairs(positive, [name for name in sources.roles.targets if "," in name])
 
 
 def _declared(
     sources: Sources, missing: Any, recode: Any
 ) -> tuple[list[tuple[str, str]], list[tuple[str, str, float]]]:
     columns = [name for table in sources.tables for name in table.names if "," in name]
-    return parse_missing(missing, columns), parse_recode(recode, columns)
+    return parse_pairs(missing, columns), parse_recode(recode, columns)
 
 
 def _join(sources: Sources, reader: NumberReader, notes: Notes, checks_all: bool = False) -> Roster:
@@ -318,57 +327,3 @@ def _join(sources: Sources, reader: NumberReader, notes: Notes, checks_all: bool
     roster = Roster(sources.features, sources.others, reader, notes)
     account_for_losses(roster, sources.roles, checks_all)
     return roster
-
-
-def _measures_with_covariates(
-    roster: Roster, recipe: TableRecipe, measures: Floats, columns: dict[str, Floats]
-) -> pd.DataFrame:
-    if recipe.icv:
-        divided = pd.Index(recipe.features).isin(recipe.divided)
-        measures[:, divided] /= divisors(roster, recipe.icv)[:, None]
-    X = pd.DataFrame(measures, columns=recipe.features, copy=False)
-    return pd.concat([X, pd.DataFrame(columns)], axis=1) if columns else X
-
-
-def _voxels_with_covariates(
-    roster: Roster,
-    recipe: ImageRecipe,
-    paths: list[Path],
-    columns: dict[str, Floats],
-    n_jobs: int | None,
-    allow_gaps: bool = False,
-) -> pd.DataFrame:
-    # The images' matrix is too large to copy, so it comes with room for the covariates.
-    volumes = divisors(roster, recipe.grid.icv)
-    X = read_images(paths, recipe.grid, volumes, len(columns), allow_gaps, n_jobs)
-    if columns:
-        X[:, -len(columns) :] = pd.DataFrame(columns)
-    return pd.DataFrame(X, columns=recipe.columns(), copy=False)
-
-
-def _assemble(
-    roster: Roster,
-    sources: Sources,
-    recipe: Recipe,
-    X: pd.DataFrame,
-    people: Texts,
-    images: list[Any],
-) -> Cohort:
-    n_voxels = int(recipe.grid.mask.sum()) if isinstance(recipe, ImageRecipe) else 0
-    features = [] if n_voxels else recipe.feature_names()
-    X.index = pd.Index(roster.ids, name="id")
-    return Cohort(
-        X=X,
-        Y=pd.DataFrame(index=X.index),
-        groups=None,
-        blocks=None,
-        visits=roster.visits,
-        covariates=recipe.covariate_columns(),
-        graph="correlation",
-        standardize=recipe.standardize,
-        notes=roster.notes.merged(),
-        recipe=recipe,
-        files=list(dict.fromkeys(map(Path, [*sources.files, *images]))),
-        people=None if (people == roster.ids).all() else people,
-        reading=describe_files(roster, sources.roles, features, n_voxels, people),
-    )

@@ -1,4 +1,4 @@
-"""What the user declares about cells: codes for a missing value, and text that means a number."""
+"""What the user declares about cells: missing values, events, and text that means a number."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -11,20 +11,20 @@ from fasmtfl.io.messages import option
 from fasmtfl.io.names import split_list
 
 
-def parse_missing(missing: Any, columns: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """(glob of columns, code) pairs. The glob "" is every column; the code "none" is no code."""
-    if missing is None:
+def parse_pairs(given: Any, columns: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """(glob of columns, value) pairs, from `"IQ=998,999"` or a dict. The glob "" is all."""
+    if given is None:
         return []
-    if isinstance(missing, Mapping):
-        return [(str(name), code) for name in missing for _, code in parse_missing(missing[name])]
+    if isinstance(given, Mapping):
+        return [(str(name), value) for name in given for _, value in parse_pairs(given[name])]
     pairs = []
-    for entry in [missing] if isinstance(missing, str | Real) else missing:
+    for entry in [given] if isinstance(given, str | Real) else given:
         glob = ""
         for part in split_list(str(entry), columns):
-            name, equals, code = part.rpartition("=")
+            name, equals, value = part.rpartition("=")
             glob = name.strip() if equals else glob
-            pairs.append((glob, normalise(code)))
-    return [(glob, code) for glob, code in pairs if code]
+            pairs.append((glob, normalise(value)))
+    return [(glob, value) for glob, value in pairs if value]
 
 
 def parse_recode(recode: Any, columns: Sequence[str] = ()) -> list[tuple[str, str, float]]:

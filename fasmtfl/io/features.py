@@ -87,7 +87,7 @@ def _fits(name: str, globs: Sequence[str]) -> bool:
 def _candidates(source: Source, sources: Sources) -> dict[str, int]:
     """The positions, by key, of the columns that the globs allow and that have no other part."""
     table, roles, columns = source.table, sources.roles, {}
-    reserved = keys_of([*roles.read, *sources.filters, roles.id, roles.visit])
+    reserved = keys_of([*roles.reserved, *sources.filters, roles.id, roles.visit])
     for key, (position, *_) in table.columns.items():
         name = table.names[position]
         asked = _fits(name, roles.include) if roles.include else key not in table.on_request

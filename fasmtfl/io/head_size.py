@@ -1,11 +1,12 @@
-"""Dividing by intracranial volume."""
+"""Reading intracranial volume, and dividing by it."""
 
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from fasmtfl.core.arrays import Floats
-from fasmtfl.io.anatomy import REGIONAL, is_head_size, stated_kind
+from fasmtfl.io.anatomy import REGIONAL, is_head_size, stated_kind, total_volume
 from fasmtfl.io.join import Roster
 from fasmtfl.io.messages import Notes, listing, option
 
@@ -26,6 +27,23 @@ def divisors(roster: Roster, icv: str | None) -> Floats:
             f"{icv} must be positive, but is not for {listing(roster.ids[volumes <= 0])}."
         )
     return volumes
+
+
+def total_volumes(roster: Roster, icv: str | None) -> dict[str, pd.Series]:
+    """The "head" and "lesion" volumes that any file has, named after their columns.
+
+    No model gets them this way, so a cell that is no volume is a gap and stops nothing.
+    """
+    found = {"head": pd.Series(divisors(roster, icv), name=icv)} if icv else {}
+    for source in roster.sources:
+        for key, (position, *_) in source.table.columns.items():
+            if (kind := total_volume(key)) and kind not in found:
+                (places, rows), values = roster.pairs(source), np.full(len(roster), np.nan)
+                values[places] = source.table.numbers[rows, position]
+                values[(values < 0) | ~np.isfinite(values)] = np.nan
+                if 2 * np.isnan(values).sum() < len(values):
+                    found[kind] = pd.Series(values, name=source.table.names[position])
+    return found
 
 
 def _volumes(roster: Roster, icv: str) -> Floats:

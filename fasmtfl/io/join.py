@@ -39,6 +39,7 @@ class Roster:
         self.has_visits = any(source.visits is not None for source in features)
         self._rows: dict[Source, pd.Series] = {}  # each table's rows, by the index of `keys`
         self.keys = self._list_rows()
+        self.exclusions: list[tuple[str, int]] = []  # each reason, and the rows that it took
         self._rows |= {s: self._join(s) for s in self.sources if s not in self._rows}
 
     def _list_rows(self) -> pd.DataFrame:
@@ -106,6 +107,8 @@ class Roster:
         noun = "visit" if self.has_visits else "subject"
         self.notes.add(self.name, "subjects", f"left out {{}} {reason}", self.describe(~rows), noun)
         self.keys = self.keys[rows]
+        if not rows.all():
+            self.exclusions.append((reason, int((~rows).sum())))
 
     def _occurrences(self, name: str) -> list[tuple[Source, int]]:
         key = column_key(name)

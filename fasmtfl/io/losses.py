@@ -43,6 +43,18 @@ def account_for_losses(roster: Roster, roles: Roles, checks_all: bool) -> None:
             _keep_chosen(roster, source)
 
 
+def exclusions(roster: Roster) -> list[tuple[str, int]]:
+    """Each reason for which rows with features were left out, in order, and how many."""
+
+    def n_rows(sources: list[Source]) -> int:
+        return len(pd.concat([s.keys()[["subject", "visit"]] for s in sources]).drop_duplicates())
+
+    wholes = [source.whole for source in roster.features]
+    lost = 0 if wholes == roster.features else n_rows(wholes) - n_rows(roster.features)
+    before = [("by a condition on the rows, or a failed quality check", lost)] if lost else []
+    return before + roster.exclusions
+
+
 def _names(sources: list[Source]) -> str:
     return listing((source.table.name for source in sources), 2)
 

@@ -11,6 +11,7 @@ from fasmtfl.core.arrays import Floats, Mask
 from fasmtfl.core.stored import Key, Stored
 
 WIDEST_SMOOTHING = 100  # mm
+Diagnosis = tuple[list[str], list[str]]  # the values that are read as 0, and as 1
 
 
 def indicator_names(covariate: str, levels: Sequence[str] | None) -> list[str]:
@@ -59,6 +60,8 @@ class Recipe(Stored, ABC):
     ----------
     targets : the names of the scores.
     covariates : each covariate's levels, the reference first, or None if it is a number.
+    site : which of the covariates is the site, or None.
+    diagnoses : for each target that is one, the values that are no event and those that are.
     id, visit : the columns that the user named for these parts.
     id_pattern : the pattern that finds the person in a scan's name.
     missing : the declared (glob of columns, code) pairs.
@@ -77,6 +80,8 @@ class Recipe(Stored, ABC):
     covariates: Annotated[dict[str, list[str] | None], Key("covariates")] = field(
         default_factory=dict
     )
+    site: Annotated[str | None, Key("site")] = None
+    diagnoses: Annotated[dict[str, Diagnosis], Key("diagnoses")] = field(default_factory=dict)
     id: Annotated[str | None, Key("id")] = None
     visit: Annotated[str | None, Key("visit")] = None
     id_pattern: Annotated[str | None, Key("id_pattern")] = None
@@ -89,6 +94,8 @@ class Recipe(Stored, ABC):
     def __post_init__(self) -> None:
         if not all(len(ends) == 2 for ends in self.ranges.values()):
             raise ValueError("a range of the recipe does not have two ends")
+        if self.site is not None and not self.covariates.get(self.site):
+            raise ValueError("the recipe's site is not among its covariates")
 
     @abstractmethod
     def feature_names(self) -> list[str]:
@@ -101,6 +108,20 @@ class Recipe(Stored, ABC):
             for name, levels in self.covariates.items()
             for column in indicator_names(name, levels)
         ]
+
+    def reads_like(self, other: "Recipe") -> bool:
+        """Whether columns and scores of the same name mean the same under both."""
+        ours, theirs = self._meaning(), other._meaning()
+        events = {name: own[1] for name, own in other.diagnoses.items()}
+        return ours == theirs and all(
+            events.get(name) == own[1]
+            for name, own in self.diagnoses.items()
+            if name in other.targets
+        )
+
+    @abstractmethod
+    def _meaning(self) -> tuple[object, ...]:
+        """All that changes a column's values."""
 
     def columns(self) -> list[str]:
         """The names of all columns of X."""
@@ -132,6 +153,9 @@ class TableRecipe(Recipe, kind="table_recipe"):
     def feature_names(self) -> list[str]:
         return self.features
 
+    def _meaning(self) -> tuple[object, ...]:
+        return self.covariates, self.divided
+
     @classmethod
     def for_columns(cls, names: Iterable[str], targets: Iterable[str]) -> Self:
         """The recipe of a model that was fitted on a table of numbers with these columns."""
@@ -153,3 +177,6 @@ class ImageRecipe(Recipe, kind="image_recipe"):
 
     def feature_names(self) -> list[str]:
         return self.grid.voxel_names()
+
+    def _meaning(self) -> tuple[object, ...]:
+        return self.covariates, self.grid.smooth, self.grid.icv is None

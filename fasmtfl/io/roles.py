@@ -22,7 +22,10 @@ class Roles:
     groups: Sequence[str] = ()
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    by: Sequence[str] = ()
     blocks: str | None = None
+    site: str | None = None
+    site_is_guessed: bool = False
     icv: str | None = None
     images: str | None = None
     id: str | None = None
@@ -32,8 +35,13 @@ class Roles:
     @property
     def read(self) -> list[str]:
         """The columns whose values are needed, other than the features."""
-        names = [*self.targets, *self.covariates, *self.groups, self.blocks, self.icv, self.images]
-        return [name for name in names if name]
+        return list(dict.fromkeys([*self.reserved, *self.by]))
+
+    @property
+    def reserved(self) -> list[str]:
+        """Those that cannot also be features. Asking for subgroups does not change the model."""
+        single = [self.site, self.blocks, self.icv, self.images]
+        return [name for name in [*self.targets, *self.covariates, *self.groups, *single] if name]
 
     @property
     def has_visits(self) -> bool:
@@ -48,6 +56,7 @@ class Roles:
             covariates=as_names(self.covariates, columns),
             categorical=as_names(self.categorical, columns),
             groups=as_names(self.groups, columns),
+            by=as_names(self.by, columns),
             include=as_names(self.include, columns),
             exclude=as_names(self.exclude, columns),
         )
@@ -59,7 +68,7 @@ def check_roles(roles: Roles) -> None:
     keys = [column_key(name) for name in parts]
     if twice := [name for name in parts if keys.count(column_key(name)) > 1]:
         raise ValueError(f"{twice[0]!r} is named twice among the targets, covariates and id.")
-    covariates = keys_of(roles.covariates)
+    covariates = keys_of([*roles.covariates, *roles.by, roles.site])
     if strays := [name for name in roles.categorical if column_key(name) not in covariates]:
         raise ValueError(f"{strays[0]!r} of {option('categorical')} is not one of the covariates.")
 

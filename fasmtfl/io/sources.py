@@ -1,7 +1,7 @@
 """From a study's files to identified tables, with the rows that were asked for."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from fasmtfl.io.linking import link
 from fasmtfl.io.messages import Notes, listing, option
 from fasmtfl.io.names import as_names, column_key, keys_of
 from fasmtfl.io.paths import Files
-from fasmtfl.io.roles import Roles, check_roles, require_id_and_visit
+from fasmtfl.io.roles import Roles, check_roles, require_columns, require_id_and_visit
+from fasmtfl.io.sites import choose_site
 from fasmtfl.io.source import Source
 from fasmtfl.io.table import Table
 from fasmtfl.io.vocabulary import heads_ids, heads_people, is_visit_column
@@ -44,7 +45,8 @@ def read_sources(
 ) -> Sources:
     """Read and identify every table, and keep the rows that meet the conditions.
 
-    The id, visit and pattern of `remembered` are used where none is given, and need not fit.
+    The id, visit, pattern, site and targets of `remembered` are used where none is given, and
+    need not fit.
     """
     conditions, roles = parse_where(where), given
     if remembered:
@@ -62,6 +64,9 @@ def read_sources(
         tables.insert(n_features, replace(table, on_request=keys_of(extras)))
         read, n_features = read + stats, n_features + 1
     roles = roles.split([name for table in tables for name in table.names if "," in name])
+    if remembered and remembered.targets:
+        roles = replace(roles, targets=_present_targets(remembered.targets, tables, notes))
+    roles = choose_site(roles, tables, remembered.site if remembered else None)
     check_roles(roles)
     id_columns = choose_id_columns(tables, n_features, roles, notes)
     sources = [
@@ -80,6 +85,14 @@ def read_sources(
     filters = [condition.column for condition in conditions]
     features, others = sources[:n_features], sources[n_features:]
     return Sources(features, others, read, bool(files.images), roles, filters)
+
+
+def _present_targets(targets: Sequence[str], tables: list[Table], notes: Notes) -> list[str]:
+    present = [name for name in targets if any(column_key(name) in t.columns for t in tables)]
+    require_columns(present or targets, tables)
+    absent = [name for name in targets if name not in present]
+    notes.add("", "columns", "left out {} of the model that no file has", absent, "score")
+    return present
 
 
 def _read_tables(files: Files, roles: Roles, notes: Notes) -> list[Table]:

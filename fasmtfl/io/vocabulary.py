@@ -54,6 +54,12 @@ CLINICAL = _words(
     memory outcome {adni.CLINICAL}"""
 )
 _SHARED_LABEL = _words(f"{_SITE.replace(' study', '')} {_STATUS} fam(ily)? mother father twin")
+# Levels of a diagnosis: those that are plainly not the event, and those that may be no level.
+NO_EVENT = re.compile(
+    r"(cn|cu|nc|nl|hc|td|ctrl?|controls?|healthy|normal|cognitively|no|n|none|not|non|neg|negative"
+    r"|absent|false|stable|smci)(\W.*)?|non\w+"
+)
+NOT_KNOWN = re.compile(r"unk(nown)?|missing|pending|not (known|done|assessed|available)|n/?d|-+")
 
 
 def is_visit_column(key: str) -> bool:

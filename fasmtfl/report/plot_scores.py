@@ -6,10 +6,11 @@ from matplotlib.ticker import MaxNLocator
 
 from fasmtfl.core.checks import check_choice
 from fasmtfl.report.axes import ACCENT, CONTRAST, INK, MUTED, label_rows, plain, prepare, say_empty
+from fasmtfl.study.accuracy import ALL_SCORES
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.models import BASELINE
 from fasmtfl.study.permutation import PermutationTest
-from fasmtfl.study.results import ALL_SCORES, Evaluation
+from fasmtfl.study.results import Evaluation
 
 _MOST_VECTOR_POINTS = 1_000
 _ERRORS = ("nMSE", "nMSE_sd", "rMSE")

@@ -1,6 +1,7 @@
 """From an estimator's predictions to final ones and their intervals, learned out of fold."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -11,6 +12,7 @@ from fasmtfl.core.arrays import Floats, Indices
 from fasmtfl.core.rounding import round_to
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.data import Study
+from fasmtfl.study.outcomes import Cut
 from fasmtfl.study.score_scale import ScoreScale
 
 # A model keeps its intervals at these levels, and not a residual for each subject.
@@ -34,6 +36,10 @@ class Calibration(Stored, ABC):
     @abstractmethod
     def predict(self, predicted: Floats) -> Floats:
         """The final predictions."""
+
+    def chances(self, predicted: Floats, cuts: Sequence[Cut]) -> Floats:
+        """(rows, cuts) probabilities; NaN from a calibration that has no distribution."""
+        return np.full((len(predicted), len(cuts)), np.nan)
 
     @abstractmethod
     def interval(self, predicted: Floats, level: float) -> tuple[Floats, Floats]:
@@ -101,6 +107,10 @@ class ScaleCalibration(Calibration, kind="scale_calibration"):
     def predict(self, predicted: Floats) -> Floats:
         pairs = zip(self.scales, predicted.T, strict=True)
         return np.column_stack([scale.predict(own) for scale, own in pairs])
+
+    def chances(self, predicted: Floats, cuts: Sequence[Cut]) -> Floats:
+        found = [self.scales[cut.score].chance(predicted[:, cut.score], cut) for cut in cuts]
+        return np.reshape(found, (len(cuts), len(predicted))).T
 
     def interval(self, predicted: Floats, level: float) -> tuple[Floats, Floats]:
         lower, upper = np.full(predicted.shape, -np.inf), np.full(predicted.shape, np.inf)

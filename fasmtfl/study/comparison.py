@@ -8,7 +8,8 @@ from scipy import special
 
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.checks import check_choice, check_level
-from fasmtfl.study.results import OVERALL_METRICS, SCORE_METRICS, Evaluation
+from fasmtfl.study.accuracy import OVERALL_METRICS, SCORE_METRICS, WITHIN_METRICS
+from fasmtfl.study.results import Evaluation
 
 _COLUMNS = ["model", "reference", "metric", "score", "difference", "lower", "upper", "p_value"]
 # Two routes to the same fit, such as an empty sparse model and the mean, differ by this much.
@@ -32,7 +33,8 @@ def compare_models(
     ----------
     evaluation : what `evaluate` returned.
     reference : the model that each other one is set against. By default, every pair once.
-    metric : "nMSE", "nMSE_sd" or "wR"; or "CC", "rMSE" or "R2", which give a row per score.
+    metric : "nMSE", "nMSE_sd" or "wR"; or another of the evaluation's, such as "CC", "rMSE" or
+        "AUC", which give a row per score.
     level : the confidence level of the intervals.
 
     Returns
@@ -44,7 +46,7 @@ def compare_models(
     """
     if not isinstance(evaluation, Evaluation):
         raise ValueError("compare_models takes the result of evaluate.")
-    check_choice("metric", metric, OVERALL_METRICS + SCORE_METRICS)
+    check_choice("metric", metric, OVERALL_METRICS + SCORE_METRICS + WITHIN_METRICS)
     check_level(level)
     models = evaluation.settings["models"]
     if reference is None:

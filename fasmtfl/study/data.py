@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Integral
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from fasmtfl.core.arrays import Features, Indices
-from fasmtfl.core.checks import check_same_rows
+from fasmtfl.core.checks import check_features, check_same_rows
 from fasmtfl.core.chunks import column_chunks
 from fasmtfl.core.cohort import MARKS, AnyCohort, Inputs
-from fasmtfl.core.folds import Fold, components, group_codes, make_folds
-from fasmtfl.core.training import Training, check_training, score_names
+from fasmtfl.core.folds import components, group_codes
+from fasmtfl.core.training import Training, check_training, covariate_columns, score_names
+from fasmtfl.metrics import count_observed
 from fasmtfl.study.copies import find_copies
+from fasmtfl.study.outcomes import find_diagnoses
 
 # What a blend holds at its peak: rows and ranks, kernels, and predictions at every penalty.
 _COPIES_OF_X, _KERNELS, _COPIES_OF_Y = 4, 2, 110
@@ -35,6 +37,9 @@ class Study(Training):
     declared_groups: Indices | None  # the groups without those links
     graph: Any  # what suits these features, unless an analysis is told otherwise
     standardize: bool
+    subgroups: dict[str, pd.Categorical]  # by column, each row's level
+    site: str | None  # which of those is the site
+    site_columns: Indices  # the covariates that mark every site but the first
 
     @property
     def column_names(self) -> list[str] | None:
@@ -52,16 +57,44 @@ class Study(Training):
         kernel_bytes = 8 * len(self.X) * min(self.X.shape)
         return _COPIES_OF_X * self.X.nbytes + _KERNELS * kernel_bytes + _COPIES_OF_Y * self.Y.nbytes
 
+    @property
+    def sites(self) -> Indices | None:
+        """Each row's site as a number, which is -1 if it is not known."""
+        return None if self.site is None else self.subgroups[self.site].codes.astype(np.intp)
+
+    def describe(self) -> dict[str, Any]:
+        """Its size and its columns' parts, as plain values."""
+        diagnoses = find_diagnoses(self.Y)
+        return {
+            "scores": self.scores,
+            "diagnoses": list(compress(self.scores, diagnoses)),
+            "observed": dict(zip(self.scores, count_observed(self.Y).tolist(), strict=True)),
+            "n_rows": len(self.Y),
+            "n_people": int(self.people.max()) + 1,
+            "n_groups": None if self.groups is None else self.n_units,
+            "n_features": len(self.features) - len(self.covariates),
+            "covariates": self.covariate_names,
+            "site": self.site,
+            "n_sites": len(self.subgroups[self.site].categories) if self.site else 0,
+        }
+
+    def in_order(self) -> Indices:
+        """All rows. With sites they go by id, so that the sites' order in a file has no effect."""
+        if self.site is None or isinstance(self.ids, pd.RangeIndex):
+            return np.arange(len(self.Y))
+        return np.argsort(self.ids.to_flat_index().map(str).to_numpy(dtype=str), kind="stable")
+
     def complete_rows(self) -> Indices:
-        """The rows that lack no covariate."""
-        return np.flatnonzero(~np.isnan(self.X[:, self.covariates]).any(axis=1))
+        """The rows that lack no covariate, `in_order`."""
+        rows = self.in_order()
+        return rows[~np.isnan(self.X[:, self.covariates][rows]).any(axis=1)]
 
     def complete_study(self, purpose: str) -> "Study":
         """The study of `complete_rows`, as features can predict what a filled covariate lacks."""
         rows = self.complete_rows()
         if not len(rows):
             raise ValueError(f"{purpose} needs rows that have every covariate, and there are none.")
-        return self if len(rows) == len(self.Y) else self.take(rows)
+        return self if np.array_equal(rows, np.arange(len(self.Y))) else self.take(rows)
 
     def indicators(self) -> Indices:
         """The covariates' columns that hold nothing but 0, 1 and gaps."""
@@ -102,18 +135,24 @@ class Study(Training):
             if (values := getattr(self, name)) is not None
         }
         visits = None if self.visits is None else self.visits[rows]
+        codes["subgroups"] = {name: levels[rows] for name, levels in self.subgroups.items()}
         return replace(
             self, X=self.rows(rows), Y=self.Y[rows], ids=self.ids[rows], visits=visits, **codes
         )
 
-    def without_features(self) -> "Study":
-        """The study of the covariates alone."""
+    def with_covariates(self, kept: Indices, added: pd.DataFrame) -> "Study":
+        """The study of some of the covariates, and of others that follow them."""
         return replace(
             self,
-            X=self.X[:, self.covariates].astype(np.float64),
-            features=self.features[self.covariates],
-            covariates=np.arange(len(self.covariates)),
+            X=np.hstack([self.X[:, kept], added.to_numpy(dtype=np.float64)]),
+            features=self.features[kept].append(added.columns),
+            covariates=np.arange(len(kept) + added.shape[1]),
+            site_columns=np.flatnonzero(np.isin(kept, self.site_columns)),
         )
+
+    def without_features(self) -> "Study":
+        """The study of the covariates alone."""
+        return self.with_covariates(self.covariates, pd.DataFrame(index=range(len(self.Y))))
 
 
 def gather_inputs(X: Any, Y: Any, **given: Any) -> Inputs:
@@ -132,11 +171,41 @@ def check_study(
     groups: ArrayLike | None = None,
     covariates: Any = None,
     blocks: ArrayLike | None = None,
+    sites: ArrayLike | None = None,
 ) -> Study:
     """Check an analysis's inputs."""
     inputs = gather_inputs(X, Y, groups=groups, covariates=covariates, blocks=blocks)
-    check_same_rows(X=inputs.X, Y=inputs.Y, groups=inputs.groups, blocks=inputs.blocks)
+    check_same_rows(X=inputs.X, Y=inputs.Y, groups=inputs.groups, blocks=inputs.blocks, sites=sites)
+    if sites is not None:
+        inputs = with_sites(inputs, sites)
     return label_study(check_training(inputs.X, inputs.Y, inputs.covariates, inputs.groups), inputs)
+
+
+def with_sites(inputs: Inputs, sites: ArrayLike, name: str = "site") -> Inputs:
+    """With an indicator among the covariates for each site but the first. None is unknown."""
+    if inputs.site is not None:
+        raise ValueError(f"This cohort has its own sites, in {inputs.site!r}.")
+    X = inputs.X if isinstance(inputs.X, pd.DataFrame) else pd.DataFrame(check_features(inputs.X))
+    if np.shape(sites) != (len(X),):
+        raise ValueError(f"sites has shape {np.shape(sites)}, but there are {len(X)} rows.")
+    codes, levels = pd.factorize(np.asarray(sites, dtype=object))
+    labels = pd.Categorical.from_codes(codes, levels)
+    marked = site_marks(name, labels).set_axis(X.index)
+    own = covariate_columns(inputs.covariates, X.columns, X.shape[1])
+    return replace(
+        inputs,
+        X=pd.concat([X, marked.astype(np.result_type(np.float32, *set(X.dtypes)))], axis=1),
+        covariates=[*own, *range(X.shape[1], X.shape[1] + marked.shape[1])],
+        subgroups={name: labels} | dict(inputs.subgroups or {}),
+        site=name,
+    )
+
+
+def site_marks(name: str, sites: pd.Categorical) -> pd.DataFrame:
+    """A column for each site but the first, with NaN in the rows that have none."""
+    codes, others = sites.codes[:, None], sites.categories[1:]
+    marks = np.where(codes < 0, np.nan, codes == np.arange(1, len(others) + 1))
+    return pd.DataFrame(marks, columns=[f"{name}={level}" for level in others])
 
 
 def label_study(data: Training, inputs: Inputs) -> Study:
@@ -156,6 +225,17 @@ def label_study(data: Training, inputs: Inputs) -> Study:
     copies = find_copies(
         data.X, np.setdiff1d(np.arange(n_columns), data.covariates), declared.units
     )
+    subgroups = dict(inputs.subgroups or {})
+    prefix, blocks = (
+        f"{inputs.site}=",
+        None if blocks is None else group_codes(blocks, n_rows, "blocks"),
+    )
+    site_columns = [
+        j for j in data.covariates if inputs.site and str(features[j]).startswith(prefix)
+    ]
+    if inputs.site is not None:
+        sites = subgroups[inputs.site].codes.astype(np.intp)
+        blocks = group_codes(sites if blocks is None else sites * n_rows + blocks, n_rows)
     return Study(
         **vars(replace(data, groups=_linked(declared.groups, copies, n_rows))),
         declared_groups=declared.groups,
@@ -167,31 +247,16 @@ def label_study(data: Training, inputs: Inputs) -> Study:
         ids=ids,
         features=features,
         scores=scores,
-        blocks=None if blocks is None else group_codes(blocks, n_rows, "blocks"),
+        blocks=blocks,
+        subgroups=subgroups,
+        site=inputs.site,
+        site_columns=np.array(site_columns, dtype=np.intp),
     )
 
 
 def unnamed_scores(count: int) -> list[str]:
     """What the columns of an array of scores are called."""
     return [f"y{k}" for k in range(count)]
-
-
-def outer_folds(study: Study, cv: Any, seed: int) -> list[Fold]:
-    """Folds that test on unseen rows, and leave every score something to learn from."""
-    # Folds that the user made are not refused for what is only a guess.
-    groups = study.groups if isinstance(cv, Integral) else study.declared_groups
-    folds = make_folds(cv, len(study.Y), groups, seed=seed)
-    observed = ~np.isnan(study.Y)
-    for number, (train, test) in enumerate(folds):
-        if np.isin(test, train).any():
-            raise ValueError(f"cv puts a row in both training and test, in fold {number}.")
-        if not (learned := observed[train].any(axis=0)).all():
-            k = np.argmin(learned)
-            raise ValueError(
-                f"Score {study.scores[k]!r} has too few values ({observed[:, k].sum()}) to "
-                f"cross-validate: none is among the training rows of fold {number}."
-            )
-    return folds
 
 
 def gappy_columns(X: Features) -> Indices:

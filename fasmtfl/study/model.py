@@ -21,10 +21,12 @@ from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.study.biomarkers import GraphAdditions, graph_additions, rank_features, score_columns
-from fasmtfl.study.calibration import LEVELS
+from fasmtfl.study.calibration import LEVELS, ScaleCalibration
 from fasmtfl.study.data import Study, gather_inputs, label_study, refuse_infinity, unnamed_scores
 from fasmtfl.study.models import check_settings, make_model
+from fasmtfl.study.outcomes import check_cuts
 from fasmtfl.study.pipeline import NO_LEVELS, Pipeline
+from fasmtfl.study.profile import Profile
 from fasmtfl.study.unusual import Novelty
 
 
@@ -35,7 +37,7 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
     ----------
     model : a name from `fasmtfl.study.models.MODELS`, or a scikit-learn regressor.
     covariates : columns of X, by name or index, that are fitted without a penalty.
-    graph, standardize, fas_params : as for `evaluate`.
+    graph, standardize, fas_params, harmonize : as for `evaluate`.
     cv : the folds that tune the model and give its out-of-fold residuals; a count or a splitter.
     level : the default coverage of `predict_interval`. None fits no intervals.
     n_jobs : how many folds run at once. It does not change the results.
@@ -51,6 +53,8 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
 
     pipeline_: Annotated[Pipeline, Key("pipeline")]
     additions_: Annotated[GraphAdditions, Key("graph_additions")]
+    profile_: Annotated[Profile | None, Key("profile")]  # files of format version 1 have none
+    recipe_: Any  # how to read new subjects, if a cohort or a file told it
 
     def __init__(
         self,
@@ -60,6 +64,7 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         graph: Any = None,
         standardize: bool | None = None,
         fas_params: Mapping[str, Any] | None = None,
+        harmonize: bool = False,
         cv: Any = 5,
         level: float | None = 0.9,
         n_jobs: int | None = None,
@@ -70,6 +75,7 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         self.graph = graph
         self.standardize = standardize
         self.fas_params = fas_params
+        self.harmonize = harmonize
         self.cv = cv
         self.level = level
         self.n_jobs = n_jobs
@@ -116,13 +122,23 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         levels = NO_LEVELS if self.level is None else np.union1d(LEVELS, check_level(self.level))
         cv = check_count("cv", self.cv, 2) if isinstance(self.cv, Integral) else self.cv
         settings = check_settings(
-            study, self.graph, self.standardize, self.fas_params, cv, self.random_state, self.n_jobs
+            study,
+            self.graph,
+            self.standardize,
+            self.fas_params,
+            cv,
+            self.random_state,
+            self.n_jobs,
+            self.harmonize,
         )
         model = make_model(self.model, study, settings)
         with single_threaded_blas:
-            prepared = shared.get("prepared", partial(model.prepare, study))
+            # Splits that the user made count the rows as they are.
+            rows = None if isinstance(cv, Integral) else np.arange(len(study.Y))
+            prepared = shared.get("prepared", partial(model.prepare, study, rows))
             self.pipeline_ = model.fit(prepared, shared, levels, self.n_jobs)
-            left = self.pipeline_.left_by_curves(prepared.study.X, study.Y)
+            left = self.pipeline_.left_by_curves(prepared.study.X, prepared.study.Y)
+            self.profile_ = shared.get("profile", partial(Profile.fit, prepared.study))
             self.additions_ = graph_additions(
                 self.estimator_, replace(prepared.study, Y=left), shared
             )
@@ -163,6 +179,27 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         lower, upper = self.pipeline_.interval(self._check_new_rows(X), level or 0)
         return self._like_y(lower), self._like_y(upper)
 
+    def predict_probability(
+        self, X: ArrayLike, above: Any = None, below: Any = None
+    ) -> pd.DataFrame:
+        """The probability that a score is strictly above, or below, a value.
+
+        Cuts are given as `{"rankin": 2}`, `{"rankin": [2, 4]}` or `"rankin=2"`. The result has a
+        column for each, such as `rankin_above_2`. For a diagnosis, `predict` gives the probability.
+        """
+        check_is_fitted(self)
+        scores = score_names_of(self)
+        if not (cuts := check_cuts(above, below, scores)):
+            raise ValueError("Give a cut with above= or below=.")
+        if not isinstance(self.pipeline_.calibration, ScaleCalibration):
+            raise ValueError(
+                "This model gives no probabilities. A named model does, if it was fitted by a "
+                "later fasmtfl than 0.1.0."
+            )
+        chances = self.pipeline_.predict(self._check_new_rows(X), cuts)[:, len(scores) :]
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(chances, index, [cut.name(scores) for cut in cuts])
+
     def biomarkers(self) -> pd.DataFrame:
         """Every feature that is not a covariate, the most important first.
 
@@ -178,7 +215,7 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         neighbours, edges = np.full(len(features), None), np.full(len(features), np.nan)
         added = self.additions_
         neighbours[added.columns], edges[added.columns] = features[added.neighbours], added.edges
-        scores = self.score_names_ or unnamed_scores(self.n_scores_)
+        scores = score_names_of(self)
         columns = {"feature": features, "importance": np.linalg.norm(weights, axis=0)}
         columns |= score_columns("weight", weights, scores)
         columns |= {"brought_in_by": neighbours, "edge": edges}
@@ -192,3 +229,10 @@ class StudyModel(ScoreRegressor, kind="StudyModel"):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def score_names_of(model: Any) -> list[str]:
+    """What a fitted model's scores are called, by its recipe or by the table that it was given."""
+    if (recipe := getattr(model, "recipe_", None)) is not None:
+        return recipe.targets
+    return model.score_names_ or unnamed_scores(model.n_scores_)

@@ -17,6 +17,11 @@ from fasmtfl.study.baselines import CovariateRegression, SeparateLassoCV
 from fasmtfl.study.data import Study
 from fasmtfl.study.own_model import OwnRegressor, Regressor
 from fasmtfl.study.pipeline import Model, PlainModel
+from fasmtfl.study.preparation import HARMONIZING_STEPS, STEPS
+from fasmtfl.study.preparation.covariates import CovariateFilling
+from fasmtfl.study.preparation.harmonization import Harmonization
+from fasmtfl.study.preparation.imputation import Imputation
+from fasmtfl.study.preparation.step import Step
 
 BASELINE = "covariates"
 DEFAULT_MODELS = ("blend", "fas", "mtfl", "lasso", "ridge", BASELINE)
@@ -33,6 +38,12 @@ class Settings:
     cv: Splitter  # the inner folds, the same for every named model
     seed: int
     n_jobs: int | None  # for the work inside one fit
+    harmonize: bool
+
+    @property
+    def steps(self) -> tuple[type[Step], ...]:
+        """The preparation of a named model."""
+        return HARMONIZING_STEPS if self.harmonize else STEPS
 
     @property
     def untuned(self) -> dict[str, Any]:
@@ -55,6 +66,7 @@ def check_settings(
     inner_cv: int | Splitter = 5,
     random_state: Any = 0,
     n_jobs: int | None = None,
+    harmonize: bool = False,
 ) -> Settings:
     """Check what the analyses share."""
     seed, covariates = check_seed(random_state), study.covariates.tolist() or None
@@ -62,8 +74,11 @@ def check_settings(
     standardize = study.standardize if standardize is None else standardize
     if not isinstance(inner_cv, Splitter):
         inner_cv = ShuffledFolds(check_count("inner_cv", inner_cv, 2), seed)
+    if harmonize and not len(study.site_columns):
+        raise ValueError("Harmonizing needs two or more sites. Name their column with --site.")
+    fas_params = check_fas_params(fas_params)
     return Settings(
-        covariates, graph, standardize, check_fas_params(fas_params), inner_cv, seed, n_jobs
+        covariates, graph, standardize, fas_params, inner_cv, seed, n_jobs, bool(harmonize)
     )
 
 
@@ -126,9 +141,13 @@ def make_model(model: Any, study: Study, settings: Settings) -> Model:
         own = OwnRegressor(
             model, study.column_names, settings.cv, settings.seed, settings.covariates
         )
-        return PlainModel(None, own, settings.cv)
+        return (
+            PlainModel(None, own, settings.cv, (CovariateFilling, Harmonization, Imputation))
+            if settings.harmonize
+            else PlainModel(None, own, settings.cv)
+        )
     name = check_choice("model", model, tuple(MODELS))
-    return Model(name, MODELS[name].make(settings), settings.cv)
+    return Model(name, MODELS[name].make(settings), settings.cv, settings.steps)
 
 
 def label_models(models: Any) -> dict[str, Any]:

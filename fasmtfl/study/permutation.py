@@ -19,11 +19,12 @@ from fasmtfl.core.parallel import run_tasks, single_threaded_blas
 from fasmtfl.core.scores import AdjustedScores, score_spread
 from fasmtfl.metrics import count_observed
 from fasmtfl.study.association import covariate_basis
-from fasmtfl.study.data import Study, check_study, outer_folds
+from fasmtfl.study.data import Study, check_study
 from fasmtfl.study.evidence import AdditionTest
 from fasmtfl.study.exchange import Exchange, find_exchange
 from fasmtfl.study.models import BASELINE, Settings, check_settings, make_model
 from fasmtfl.study.pipeline import Model
+from fasmtfl.study.splits import outer_folds
 
 # Permutations that share a fold's work on X. It is fixed, so that n_jobs cannot change a result.
 _BATCH = 25
@@ -93,6 +94,7 @@ def permutation_test(
     graph: Any = None,
     standardize: bool | None = None,
     fas_params: Mapping[str, Any] | None = None,
+    harmonize: bool = False,
     n_jobs: int | None = None,
     random_state: Any = 0,
 ) -> PermutationTest:
@@ -106,16 +108,18 @@ def permutation_test(
     ----------
     model : a name from `fasmtfl.study.models.MODELS`, or a scikit-learn regressor.
     n_permutations : the smallest possible p-value is 1 / (n_permutations + 1).
-    blocks : a label per row, such as the site. Scores move only within a block.
-    X, Y, cv, inner_cv, groups, covariates, graph, standardize, fas_params, n_jobs, random_state :
-        as for `evaluate`.
+    blocks : a label per row. Scores move only within a block, and within a cohort's sites.
+    X, Y, cv, inner_cv, groups, covariates, graph, standardize, fas_params, harmonize, n_jobs,
+    random_state : as for `evaluate`.
 
     Returns
     -------
     A `PermutationTest`.
     """
     study = check_study(X, Y, groups, covariates, blocks)
-    settings = check_settings(study, graph, standardize, fas_params, inner_cv, random_state)
+    settings = check_settings(
+        study, graph, standardize, fas_params, inner_cv, random_state, harmonize=harmonize
+    )
     plan = plan_permutations(
         study, make_model(model, study, settings), settings, n_permutations, cv
     )
@@ -206,7 +210,8 @@ def plan_permutations(
     complete = study.complete_study("A permutation test")
     if complete is not study and not isinstance(cv, Integral):
         cv = _among(outer_folds(study, cv, settings.seed), study.complete_rows())
-    study, folds = complete, outer_folds(complete, cv, settings.seed)
+    # Folds that suited the observed scores would set them apart from the permuted ones.
+    study, folds = complete, outer_folds(complete, cv, settings.seed, by_scores=False)
     with single_threaded_blas:
         basis = covariate_basis(study)
         fitted = basis @ AdjustedScores(study.Y, basis).baseline.T

@@ -3,7 +3,7 @@
 A fold, a permutation, a subsample, a fit on all subjects and a loaded file each hold a `Pipeline`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any
@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fasmtfl.core.arrays import Features, Floats, Indices
+from fasmtfl.core.chunks import chunks
 from fasmtfl.core.estimator import ScoreRegressor, TunedRegressor
 from fasmtfl.core.folds import Fold, make_folds, pool_folds
 from fasmtfl.core.parallel import run_tasks, single_threaded_blas
@@ -20,12 +21,21 @@ from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.calibration import Calibration, ConstantWidths, ScaleCalibration
 from fasmtfl.study.curves import Curves, fit_curves
 from fasmtfl.study.data import Study
+from fasmtfl.study.outcomes import Cut
 from fasmtfl.study.preparation import STEPS, Preparation, Prepared, prepare
-from fasmtfl.study.preparation.covariates import CovariateFilling
+from fasmtfl.study.preparation.covariates import CovariateFilling, site_numbers
 from fasmtfl.study.preparation.imputation import Imputation
 from fasmtfl.study.preparation.step import Step
 
 NO_LEVELS = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Elsewhere(Stored, kind="elsewhere"):
+    """The calibration for rows whose site is new or not known, and so has no offset to add."""
+
+    site_columns: Annotated[Indices, Key("site_columns", "marks", indexes="columns")]
+    calibration: Annotated[Calibration, Key("calibration")]
 
 
 @dataclass(frozen=True)
@@ -36,17 +46,25 @@ class Pipeline(Stored, kind="pipeline"):
     curves: Annotated[Curves | None, Key("curves")]  # the estimator predicts what they leave
     estimator: Annotated[ScoreRegressor, Key("estimator")]
     calibration: Annotated[Calibration | None, Key("calibration")] = None
+    elsewhere: Annotated[Elsewhere | None, Key("elsewhere")] = None
 
-    def predict(self, X: Features) -> Floats:
-        """(rows, scores) predictions."""
-        predicted = self._uncalibrated(X)
-        return predicted if self.calibration is None else self.calibration.predict(predicted)
+    def predict(self, X: Features, cuts: Sequence[Cut] = ()) -> Floats:
+        """(rows, scores) predictions, and then a column for the probability of each cut."""
+
+        def finish(calibration: Calibration | None, predicted: Floats) -> Floats:
+            if calibration is None:
+                return np.pad(predicted, [(0, 0), (0, len(cuts))], constant_values=np.nan)
+            return np.hstack([calibration.predict(predicted), calibration.chances(predicted, cuts)])
+
+        return self._calibrated(X, finish)
 
     def interval(self, X: Features, level: float) -> tuple[Floats, Floats]:
         """(rows, scores) lower and upper bounds."""
         if self.calibration is None or not len(self.calibration.levels):
             raise ValueError("This model was fitted with level=None, so it has no intervals.")
-        return self.calibration.interval(self._uncalibrated(X), level)
+        bounds = self._calibrated(X, lambda own, values: np.hstack(own.interval(values, level)))
+        lower, upper = np.hsplit(bounds, 2)
+        return lower, upper
 
     def feature_weights(self) -> Floats | None:
         """The estimator's, in standard deviations of the whole score."""
@@ -59,14 +77,30 @@ class Pipeline(Stored, kind="pipeline"):
         """What the estimator is to predict, for prepared rows."""
         return Y - _offset(self.curves, X)
 
-    def _uncalibrated(self, X: Features) -> Floats:
+    def uncalibrated(self, X: Features) -> Floats:
+        """The predictions of the curves and the estimator, for prepared rows."""
+        return self.estimator.predict_checked(X) + _offset(self.curves, X)
+
+    def _calibrated(self, X: Features, finish: Callable[[Any, Floats], Floats]) -> Floats:
+        """`finish` of each row's calibration and prediction."""
         with single_threaded_blas:
             X = self.preparation.apply(X)
-            return self.estimator.predict_checked(X) + _offset(self.curves, X)
+            predicted = self.uncalibrated(X)
+        values = finish(self.calibration, predicted)
+        if self.elsewhere and (rows := site_numbers(X, self.elsewhere.site_columns) < 0).any():
+            values[rows] = finish(self.elsewhere.calibration, predicted[rows])
+        return values
 
 
 def _offset(curves: Curves | None, X: Features) -> Floats | float:
     return 0.0 if curves is None else curves.predict(X)
+
+
+def _change_without_site(pipeline: Pipeline, prepared: Prepared) -> Floats:
+    """What the training rows' predictions gain if their site is forgotten."""
+    X, predict = prepared.study.X, pipeline.uncalibrated
+    parts = chunks(*X.shape)
+    return np.vstack([predict(prepared.without_site(part)) - predict(X[part]) for part in parts])
 
 
 @dataclass(frozen=True)
@@ -88,15 +122,21 @@ class Model:
         shared: Shared,
         levels: Floats = NO_LEVELS,
         n_jobs: int | None = None,
+        for_new_sites: bool = True,
     ) -> Pipeline:
         """Fit, and calibrate on out-of-fold predictions, with intervals at these `levels`."""
         study = prepared.study
         (curves,) = shared.get("curves", partial(self._curves, prepared, [study.Y]))
         offset, estimator = _offset(curves, study.X), clone(self.estimator)
         left = replace(study, Y=study.Y - offset)
-        held_out = self._fit_out_of_fold(estimator, left, shared, n_jobs)
-        calibration = self._calibrate(study, held_out + offset, levels)
-        return Pipeline(prepared.preparation, curves, estimator, calibration)
+        held_out = self._fit_out_of_fold(estimator, left, shared, n_jobs) + offset
+        calibration = self._calibrate(study, held_out, levels)
+        pipeline = Pipeline(prepared.preparation, curves, estimator, calibration)
+        if not for_new_sites or not len(study.site_columns):
+            return pipeline
+        held_out += _change_without_site(pipeline, prepared)
+        elsewhere = Elsewhere(study.site_columns, self._calibrate(study, held_out, levels))
+        return replace(pipeline, elsewhere=elsewhere)
 
     def fit_each(self, prepared: Prepared, Ys: list[Floats]) -> Iterator[Pipeline]:
         """Fit to each of `Ys` without calibrating, and share what work can be shared."""
@@ -151,9 +191,10 @@ class PlainModel(Model):
         shared: Shared,
         levels: Floats = NO_LEVELS,
         n_jobs: int | None = None,
+        for_new_sites: bool = True,
     ) -> Pipeline:
         if len(levels):
-            return super().fit(prepared, shared, levels, n_jobs)
+            return super().fit(prepared, shared, levels, n_jobs, for_new_sites)
         return next(self.fit_each(prepared, [prepared.study.Y]))
 
     def _curves(self, prepared: Prepared, Ys: list[Floats]) -> list[Curves | None]:

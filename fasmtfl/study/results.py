@@ -1,56 +1,96 @@
-"""What `evaluate` returns, and the tables that it is made of."""
+"""What `evaluate` returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fasmtfl import metrics
 from fasmtfl.core.arrays import Floats, Indices, on_all_rows
 from fasmtfl.core.checks import check_choice
-from fasmtfl.core.scores import score_spread
+from fasmtfl.study.accuracy import CALIBRATION_METRICS, SCORE_METRICS, WITHIN, HeldOut
 from fasmtfl.study.data import Study
+from fasmtfl.study.resampling import figure_table, subgroup_table
+from fasmtfl.study.tables import prediction_table
 
-ALL_SCORES = "all"  # the `score` of a metric that covers every score
-SCORE_METRICS = ("CC", "rMSE", "R2")
-OVERALL_METRICS = ("wR", "nMSE", "nMSE_sd")
 _TABLES = {"correlation": ("CC", "wR"), "error": ("rMSE", "nMSE", "nMSE_sd")}
-FEWEST_FOR_CORRELATION = 3  # two points always give 1 or -1
+_OF_CUTS = ("AUC", "Brier", f"AUC{WITHIN}", *CALIBRATION_METRICS)
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
-    """Models compared by nested cross-validation on the same folds.
+class Tested:
+    """What models predicted for rows that they had not seen, and how well.
 
     Attributes
     ----------
     predictions : `id, fold, model, score, observed, predicted`, one row per test cell, with
         `visit` after `id` for a cohort that has visits. `observed` is NaN for a missing score.
         Folds count from 0, and on through the repeats.
-    metrics : `model, score, metric, mean, sd, pooled, n, folds`. `mean` and `sd` are over the
-        `folds` in which the metric is defined, `pooled` is the metric of all test rows together,
-        and `n` counts the observed cells. CC, rMSE and R2 have a row per score; wR, nMSE and
-        nMSE_sd have the score "all".
-    fold_metrics : `model, fold, score, metric, value, n`.
-    chosen : `model, fold, score` and a column per tuned setting, NaN where a model has none.
-    imputed : the number of filled cells for each feature that has any.
-    gross : `id, column, value, low, high` for each cell far beyond its column's usual range.
+    metrics : `model, score, metric, mean, sd, pooled, n, folds, lower, upper`. `mean` and `sd` are
+        over the `folds` in which the metric is defined, `pooled` is the metric of all test rows
+        together, with its 95% interval from resampling people, and `n` counts the observed cells.
+        A metric that covers every score has the score "all".
     warnings : sentences on whatever a reader of the results should know.
     settings : the protocol and the size of the data, as plain values.
-    study, test_rows : the data without its features, and the row behind each test position.
+    study : the data without its features.
+    held_out, held_out_cuts : by model, the arrays behind the tables.
+    test_folds : the fold of each of their positions.
     """
 
     predictions: pd.DataFrame
     metrics: pd.DataFrame
+    warnings: list[str]
+    settings: dict[str, Any]
+    study: Study
+    held_out: dict[str, HeldOut]
+    held_out_cuts: dict[str, HeldOut]
+    test_folds: Indices
+
+    @property
+    def test_rows(self) -> Indices:
+        """The study's row behind each test position."""
+        return next(iter(self.held_out.values())).rows
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        """`by, level, model, score, metric, value, lower, upper, n`, for the sites and `by`."""
+        return subgroup_table(self.held_out, self.study.subgroups, self.settings["random_state"])
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """`model, score, metric, value, lower, upper, n`: the offset, slope and intercept."""
+        return figure_table(self.held_out, CALIBRATION_METRICS, self.settings["random_state"])
+
+    @cached_property
+    def cut_metrics(self) -> pd.DataFrame:
+        """Like `calibration`, with the AUC and Brier score too, for passing each cut."""
+        return figure_table(self.held_out_cuts, _OF_CUTS, self.settings["random_state"])
+
+    @cached_property
+    def cut_predictions(self) -> pd.DataFrame:
+        """Like `predictions`: whether each cut was passed, and the probability of that."""
+        if not self.held_out_cuts:
+            return self.predictions[:0]
+        return prediction_table(self.study, self.held_out_cuts, self.test_folds)
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Tested):
+    """Models compared by nested cross-validation on the same folds. It has all of `Tested`, and:
+
+    Attributes
+    ----------
+    fold_metrics : `model, fold, score, metric, value, n`.
+    chosen : `model, fold, score` and a column per tuned setting, NaN where a model has none.
+    imputed : the number of filled cells for each feature that has any.
+    gross : `id, column, value, low, high` for each cell far beyond its column's usual range.
+    """
+
     fold_metrics: pd.DataFrame
     chosen: pd.DataFrame
     imputed: pd.Series
     gross: pd.DataFrame
-    warnings: list[str]
-    settings: dict[str, Any]
-    study: Study
-    test_rows: Indices
 
     def predictions_of(self, model: str, score: str | None = None) -> pd.DataFrame:
         """A model's rows of `predictions`, for one score or all."""
@@ -61,8 +101,7 @@ class Evaluation:
 
     def out_of_fold(self, model: str) -> Floats:
         """A model's (rows, scores) predictions, averaged over repeats; NaN where there is none."""
-        cells = self.predictions_of(model).predicted.to_numpy()
-        n_rows, by_score = len(self.study.Y), cells.reshape(-1, len(self.test_rows))
+        n_rows, by_score = len(self.study.Y), self.held_out[model].predicted.T
         counts = np.bincount(self.test_rows, minlength=n_rows)
         return (on_all_rows(by_score, self.test_rows, n_rows) / np.where(counts, counts, np.nan)).T
 
@@ -101,32 +140,3 @@ def _cell(row: Any) -> str:
     if row.folds < 2:
         return f"{row.pooled:{digits}} (pooled)"
     return f"{row.mean:{digits}} ({row.sd:{digits}})"
-
-
-def measure(Y: Floats, predicted: Floats, sd: Floats) -> Floats:
-    """Every metric of some test rows, in the order of `metric_labels`.
-
-    Errors are scaled by the cohort's `sd`: a fold's own is noisy, and may be 0. A constant
-    prediction has a correlation of 0, as leaving such folds out would flatter a weak model.
-    """
-    counts = metrics.count_observed(Y)
-    defined = (score_spread(Y) > 0) & (counts >= FEWEST_FOR_CORRELATION)
-    r = np.where(defined, np.nan_to_num(metrics.correlation(Y, predicted)), np.nan)
-    overall = [
-        metrics.average_scores(r, counts),
-        metrics.nmse(Y, predicted, sd),
-        metrics.nmse_sd(Y, predicted, sd),
-    ]
-    return np.hstack([r, metrics.rmse(Y, predicted), metrics.r_squared(Y, predicted, sd), overall])
-
-
-def metric_labels(scores: list[str]) -> list[tuple[str, str]]:
-    """The (score, metric) of each value that `measure` returns."""
-    per_score = [(score, metric) for metric in SCORE_METRICS for score in scores]
-    return per_score + [(ALL_SCORES, metric) for metric in OVERALL_METRICS]
-
-
-def metric_counts(Y: Floats) -> Floats:
-    """The observed cells behind each value that `measure` returns."""
-    counts = metrics.count_observed(Y)
-    return np.hstack([*[counts] * len(SCORE_METRICS), [counts.sum()] * len(OVERALL_METRICS)])

@@ -6,7 +6,7 @@ width about the location is narrow there, wide in a long tail, and ends where th
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -15,10 +15,12 @@ from fasmtfl.core.arrays import Floats, Indices
 from fasmtfl.core.rounding import round_to
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.ordinal import fit_ordinal
+from fasmtfl.study.outcomes import Cut, is_diagnosis, ordered_levels
 
 _PEOPLE_PER_BIN, _MOST_BINS = 12, 20
 _TAIL = 0.3  # of a bin: a further knot this far from each end, where the scores thin out
 _SHARED = 3  # people who must have a value before a model may keep it
+_STEPPED = 0.5  # the share of scores at such values from which a scale counts as having steps
 _STEP = 0.01  # of a standard deviation, to which means are rounded
 # The gain, in twice the log likelihood, at which the model's mean is half believed. Chance gives
 # a gain of several.
@@ -35,6 +37,7 @@ class ScoreScale(Stored, kind="score_scale"):
     marginal: Annotated[Floats, Key("marginal", "knots")]  # the thresholds without a prediction
     slopes: Annotated[Floats, Key("slopes", "two")]  # of the location, on `_inputs`
     belief: Annotated[float, Key("belief")]
+    steps: Annotated[Floats, Key("steps", "steps")]  # the usual values, if the score has such
 
     @classmethod
     def fit(cls, y: Floats, predicted: Floats, units: Indices) -> Self:
@@ -42,7 +45,8 @@ class ScoreScale(Stored, kind="score_scale"):
         n_people = int(np.count_nonzero(np.bincount(units)))
         knots = _knots(y, units, n_people)
         if knots[0] >= knots[-1]:
-            return cls(knots[:1], np.zeros(1), knots[:1].repeat(2), np.zeros(1), np.zeros(2), 0.0)
+            value, zero = knots[:1], np.zeros(1)
+            return cls(value, zero, value.repeat(2), zero, np.zeros(2), 0.0, value[:0])
         # A score at either end of the scale is beyond that knot.
         used, bins = np.unique(np.searchsorted(knots, y) + (y == knots[-1]), return_inverse=True)
         counts = np.bincount(bins)
@@ -52,9 +56,12 @@ class ScoreScale(Stored, kind="score_scale"):
         inputs = _inputs(predicted, knots, marginal[shared[:-1]])
         thresholds, slopes = fit_ordinal(bins, inputs, marginal)
         means = round_to(np.bincount(bins, y) / counts, _STEP * y.std()).clip(*knots[[0, -1]])
+        at_knots, steps = shared[:-1], _steps(y, units)
         model = cls(
-            knots, thresholds[shared[:-1]], means[shared], marginal[shared[:-1]], slopes, 1.0
+            knots, thresholds[at_knots], means[shared], marginal[at_knots], slopes, 1.0, steps
         )
+        if is_diagnosis(y):
+            return replace(model, bin_means=(means[shared] > 0.5).astype(np.float64))
         before = np.square(y - predicted.clip(knots[0], knots[-1])).sum()
         after = np.square(y - model.predict(predicted)).sum()
         gain = n_people * np.log(before / after) if slopes.any() and before > after > 0 else 0
@@ -70,6 +77,25 @@ class ScoreScale(Stored, kind="score_scale"):
         above = expit(self.location(predicted)[:, None] - self.thresholds)
         mean = self.bin_means[0] + above @ np.diff(self.bin_means)
         return clipped + self.belief * (mean - clipped)
+
+    def chance(self, predicted: Floats, cut: Cut) -> Floats:
+        """The probability of passing a cut. The scale has none beyond its ends."""
+        side: Literal["right", "left"] = "right" if cut.side == "above" else "left"
+        place = int(np.searchsorted(self.knots, cut.value, side))
+        threshold = np.inf if place else -np.inf
+        if 0 < place < len(self.knots):
+            threshold = np.interp(self._boundary(cut.value, side), self.knots, self.thresholds)
+        higher = self.location(predicted) - threshold
+        return expit(higher if cut.side == "above" else -higher)
+
+    def _boundary(self, value: float, side: Literal["right", "left"]) -> float:
+        """Between two steps there is no score, so all cuts there are the same one."""
+        place = int(np.searchsorted(self.steps, value, side))
+        if not 0 < place < len(self.steps):
+            return value
+        low, high = self.steps[place - 1 : place + 1]
+        inside = self.knots[(self.knots > low) & (self.knots < high)]
+        return float(inside.mean() if len(inside) else (low + high) / 2)
 
     def bounds(self, predicted: Floats, miss: Floats | float) -> tuple[Floats, Floats]:
         """The interval outside which the model expects a share `miss` of scores.
@@ -96,14 +122,26 @@ def _knots(y: Floats, units: Indices, n_people: int) -> Floats:
     values = np.unique(y)
     if len(values) == 1:
         return values
+    if is_diagnosis(y):
+        return np.array([0, 0.5, 1])
     low, high = _end(y, values, units), -_end(-y, -values[::-1], units)
     n_bins = min(max(n_people // _PEOPLE_PER_BIN, 2), _MOST_BINS)
     shares = np.r_[_TAIL, np.arange(1, n_bins), n_bins - _TAIL] / n_bins
     quantiles = np.quantile(y, shares, method="lower")
     places = np.unique(np.minimum(np.searchsorted(values, quantiles), len(values) - 2))
+    if len(ordered_levels(y)):
+        places = np.arange(len(values) - 1)
     gaps = values[places + 1] - values[places]
     cuts = np.unique(round_to(values[places] + gaps / 2, gaps / 4))
     return np.r_[low, cuts[(cuts > low) & (cuts < high)], high]
+
+
+def _steps(y: Floats, units: Indices) -> Floats:
+    """The values that several people have, if most scores are one of those."""
+    values, which = np.unique(y, return_inverse=True)
+    stride = units.max() + 1
+    is_shared = np.bincount(np.unique(which * stride + units) // stride) >= _SHARED
+    return values[is_shared] if is_shared[which].mean() > _STEPPED else values[:0]
 
 
 def _end(y: Floats, values: Floats, units: Indices) -> float:

@@ -23,7 +23,7 @@ from fasmtfl.study.biomarkers import rank_features, score_columns
 from fasmtfl.study.data import Study, check_study
 from fasmtfl.study.models import Settings, check_settings
 from fasmtfl.study.pipeline import Model
-from fasmtfl.study.preparation import STEPS, Prepared, prepare
+from fasmtfl.study.preparation import Prepared, prepare
 from fasmtfl.study.preparation.ranks import Ranks
 from fasmtfl.study.preparation.step import Step
 
@@ -129,7 +129,7 @@ def select_stable(
     given = {name: v for name, v in settings.fas_params.items() if name in GRAPH_PARAMS}
     given["thin"] = given.get("thin") is not False
     given |= settings.untuned | ({"standardize": False} if ranked else {})
-    steps: tuple[type[Step], ...] = (*STEPS, Ranks) if ranked else STEPS
+    steps: tuple[type[Step], ...] = (*settings.steps, Ranks) if ranked else settings.steps
     selector = _Selector(
         study, partial(FASMTFL, graph=settings.graph, **given), steps, settings.seed
     )

@@ -8,6 +8,7 @@ from scipy import special
 
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.parallel import single_threaded_blas
+from fasmtfl.study.accuracy import WITHIN
 from fasmtfl.study.comparison import compare_models, holm
 from fasmtfl.study.evidence import AdditionTest, Evidence
 from fasmtfl.study.models import BASELINE
@@ -28,8 +29,9 @@ class Verdict:
     model : the primary model; None if only the baseline was evaluated.
     p : for the hypothesis that it predicts no score better than the baseline does.
     table : by score: `n`, the cells that were tested; `gain`, the share of the baseline's squared
-        error that the model removes; `p_people`, from the test on people, corrected over the
-        scores; and `p`, which also needs a gain, and the permutation test if there is one.
+        error that the model removes, within sites if those were held out; `p_people`, from the test
+        on people, corrected over the scores; and `p`, which also needs a gain, and the permutation
+        test if there is one.
     gain : the same over all scores.
     p_people : for all scores, from the test on people alone.
     untested : the number of rows that lack a covariate, and so are no evidence.
@@ -68,8 +70,10 @@ def judge(evaluation: Evaluation, permutation: PermutationTest | None = None) ->
     primary = next((label for label in models if label != BASELINE), None)
     evidence, counts = _test_people(evaluation, primary or BASELINE)
     p_people, by_score = _p_values(evidence, evaluation.settings["n_features"])
-    gains = _gains(evaluation, primary or BASELINE, "rMSE", power=2)
-    (gain,) = _gains(evaluation, primary or BASELINE, "nMSE", power=1)
+    # A site that was held out has an offset, which is reported apart.
+    suffix = WITHIN if evaluation.settings["leave_site_out"] else ""
+    gains = _gains(evaluation, primary or BASELINE, f"rMSE{suffix}", power=2)
+    (gain,) = _gains(evaluation, primary or BASELINE, f"nMSE{suffix}", power=1)
     table = pd.DataFrame(
         {"n": counts, "gain": gains, "p_people": by_score}, pd.Index(scores, name="score")
     )

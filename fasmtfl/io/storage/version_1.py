@@ -64,6 +64,7 @@ def migrate_model(old: Record) -> Record:
 def migrate_recipe(old: Record) -> Record:
     """One record served tables and images, with the fields of both."""
     fields: Fields = old.fields | {"id_pattern": None, "recode": [], "is_version_1": True}
+    fields |= {"site": None, "diagnoses": {}}
     features, images, grid = (fields.pop(name) for name in ("features", "images", "grid"))
     if grid is None:
         fields |= {"icv": None, "divided": []}
@@ -165,7 +166,9 @@ def _study_model(fitted: Fields) -> Fields:
             curves=None,
             estimator=estimator,
             calibration=calibration,
+            elsewhere=None,
         ),
+        "profile": None,
         "graph_additions": _record(
             "graph_additions",
             columns=fitted["added_"],

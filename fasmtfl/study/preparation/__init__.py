@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
+
 from fasmtfl.core.arrays import Features, Indices
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.data import Study
 from fasmtfl.study.preparation.bounds import Bounds
 from fasmtfl.study.preparation.covariates import CovariateFilling
+from fasmtfl.study.preparation.harmonization import Harmonization
 from fasmtfl.study.preparation.imputation import RoundedImputation
 from fasmtfl.study.preparation.step import Step
 
 STEPS: tuple[type[Step], ...] = (Bounds, CovariateFilling, RoundedImputation)
+HARMONIZING_STEPS: tuple[type[Step], ...] = (*STEPS[:-1], Harmonization, STEPS[-1])
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,26 @@ class Prepared:
     study: Study
     preparation: Preparation
     complete_rows: Indices  # those in which no covariate was filled
+    source: Study
+    rows: Indices  # of the source
+
+    def without_site(self, part: slice) -> Features:
+        """Some of the rows as they would be prepared if they came from a new site."""
+        X = self.source.rows(self.rows[part])
+        X[:, self.source.site_columns] = np.nan
+        return self.preparation.apply(X)
 
 
 def prepare(
     study: Study, rows: Indices | None = None, kinds: Sequence[type[Step]] = STEPS
 ) -> Prepared:
     """Fit and apply the steps on a copy of these rows, or of all."""
+    if rows is None and study.site is not None:
+        rows = study.in_order()
     training, steps = study.take(rows), []
     complete_rows = training.complete_rows()
     for kind in kinds:
         steps.append(kind.fit(training))
         steps[-1].apply(training.X)
-    return Prepared(training, Preparation(steps), complete_rows)
+    rows = np.arange(len(study.Y)) if rows is None else rows
+    return Prepared(training, Preparation(steps), complete_rows, study, rows)

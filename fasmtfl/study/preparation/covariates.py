@@ -24,6 +24,7 @@ class CovariateFilling(Step, kind="covariate_filling"):
     """Fills a covariate's gaps with what the row's other covariates suggest.
 
     A level that training never saw counts as a gap. A covariate that repeats others becomes 0.
+    A site that is not known is the average one, whatever the other covariates are.
     """
 
     columns: Annotated[Indices, Key("columns", "covariates", indexes="columns")]
@@ -32,6 +33,7 @@ class CovariateFilling(Step, kind="covariate_filling"):
     correlations: Annotated[Floats, Key("correlations", "covariates covariates")]
     redundant: Annotated[Mask, Key("redundant", "covariates")]
     factor: Annotated[Indices, Key("factor", "covariates")]  # as `Study.factors` numbers them
+    is_site: Annotated[Mask, Key("is_site", "covariates")]
 
     @classmethod
     def fit(cls, training: Study) -> Self:
@@ -44,15 +46,16 @@ class CovariateFilling(Step, kind="covariate_filling"):
         else:
             mean, spread = score_moments(Z)
             correlations = np.diag(np.sign(spread))
-        factor = training.factors()
-        redundant = _find_redundant(correlations, factor)
-        return cls(training.covariates, mean, spread, correlations, redundant, factor)
+        factor, is_site = training.factors(), np.isin(training.covariates, training.site_columns)
+        redundant = _find_redundant(correlations, factor, is_site)
+        return cls(training.covariates, mean, spread, correlations, redundant, factor, is_site)
 
     def apply(self, X: Features) -> None:
         if not len(self.columns):
             return
         Z = X[:, self.columns].astype(np.float64)
         self._forget_unseen_levels(Z)
+        Z = np.where(np.isnan(Z) & self.is_site, self.mean, Z)
         observed, pattern = find_patterns(Z.T)
         for number, known in enumerate(observed):
             if not known.all():
@@ -76,12 +79,19 @@ class CovariateFilling(Step, kind="covariate_filling"):
         return self.mean[~known] + expected * self.spread[~known]
 
 
-def _find_redundant(correlations: Floats, factor: Indices) -> Mask:
-    """Levels come first, and are redundant only if exactly so: a small one is nearly so."""
+def _find_redundant(correlations: Floats, factor: Indices, is_site: Mask) -> Mask:
+    """Sites and levels come first. A small level is nearly redundant, so it must be exactly so."""
     left, redundant = correlations.copy(), np.zeros(len(factor), dtype=bool)
-    for j in np.argsort(factor < 0, kind="stable"):
+    for j in np.lexsort([factor < 0, ~is_site]):
         if left[j, j] >= (_REDUNDANT if factor[j] < 0 else _SINGULAR):
             left -= np.outer(left[j], left[j]) / left[j, j]
         else:
             redundant[j] = correlations[j, j] > 0
     return redundant
+
+
+def site_numbers(X: Features, columns: Indices) -> Indices:
+    """For filled rows, 0 at the first site, k at that of the k-th column, and -1 if unknown."""
+    marks = X[:, columns]
+    is_known = ((marks == 0) | (marks == 1)).all(axis=1)
+    return np.where(is_known, marks @ np.arange(1, len(columns) + 1), -1).astype(np.intp)

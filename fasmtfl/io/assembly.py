@@ -1,0 +1,161 @@
+"""A cohort, and putting one together from what was read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from fasmtfl.core.arrays import Floats
+from fasmtfl.core.cohort import AnyCohort, Inputs
+from fasmtfl.io.anatomy import total_volume
+from fasmtfl.io.cells import Texts
+from fasmtfl.io.head_size import divisors
+from fasmtfl.io.images.voxels import read_images
+from fasmtfl.io.join import Roster
+from fasmtfl.io.losses import exclusions
+from fasmtfl.io.messages import Note
+from fasmtfl.io.names import column_key
+from fasmtfl.io.reading import FileReading, describe_files
+from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
+from fasmtfl.io.sources import Sources
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort(AnyCohort):
+    """A study's data, row for row.
+
+    Attributes
+    ----------
+    X : the features, then the encoded covariates, indexed by id. NaN is a missing cell.
+    Y : the scores. NaN is a missing score.
+    groups : a label per row if some rows must stay in one fold, else None.
+    blocks : each row's block for `permutation_test`, or None.
+    visits : each row's visit if the features have visits, else None.
+    covariates : the columns of X that are covariates.
+    graph, standardize : what to give `evaluate` for this kind of data.
+    notes : who and what was left out or changed, and why.
+    recipe : what `save_model` keeps so that new subjects are read the same way.
+    files : every file that was read.
+    people : a label per row that names the person, or None if the index does.
+    reading : for each file, its id and visit columns, its size, and what was taken from it.
+    site : the name of the site, if there are several; else None.
+    subgroups : for the site and each column of `by`, each row's level.
+    exclusions : each reason for which rows with features were left out, and how many.
+    volumes : the "head" and "lesion" volumes that the files have, to compare a model with.
+    """
+
+    X: pd.DataFrame
+    Y: pd.DataFrame
+    groups: Texts | None
+    blocks: Texts | None
+    visits: Texts | None
+    covariates: list[str]
+    graph: Any
+    standardize: bool
+    notes: list[Note]
+    recipe: Recipe
+    files: list[Path]
+    people: Texts | None = None
+    reading: list[FileReading] = field(default_factory=list)
+    site: str | None = None
+    subgroups: dict[str, pd.Categorical] = field(default_factory=dict)
+    exclusions: list[tuple[str, int]] = field(default_factory=list)
+    volumes: dict[str, pd.Series] = field(default_factory=dict)
+
+    @classmethod
+    def of_tables(cls, X: pd.DataFrame, Y: pd.DataFrame) -> Self:
+        """Features and scores that come from no file."""
+        heads = [name for name in X if total_volume(column_key(str(name))) == "head"]
+        return cls(
+            X=X,
+            Y=Y,
+            groups=None,
+            blocks=None,
+            visits=None,
+            covariates=[],
+            graph="correlation",
+            standardize=True,
+            notes=[],
+            recipe=TableRecipe.for_columns(X, Y),
+            files=[],
+            volumes={"head": X[heads[0]]} if heads else {},
+        )
+
+    def inputs(self) -> Inputs:
+        return Inputs(
+            self.X,
+            self.Y,
+            self.covariates,
+            self.graph,
+            self.standardize,
+            self.groups,
+            self.blocks,
+            self.visits,
+            self.people,
+            self.subgroups,
+            self.site,
+        )
+
+    @property
+    def n_people(self) -> int:
+        """How many people the rows are of."""
+        return len(set(self.X.index if self.people is None else self.people))
+
+
+def measures_with_covariates(
+    roster: Roster, recipe: TableRecipe, measures: Floats, columns: dict[str, Floats]
+) -> pd.DataFrame:
+    """X, for tables."""
+    if recipe.icv:
+        divided = pd.Index(recipe.features).isin(recipe.divided)
+        measures[:, divided] /= divisors(roster, recipe.icv)[:, None]
+    X = pd.DataFrame(measures, columns=recipe.features, copy=False)
+    return pd.concat([X, pd.DataFrame(columns)], axis=1) if columns else X
+
+
+def voxels_with_covariates(
+    roster: Roster,
+    recipe: ImageRecipe,
+    paths: list[Path],
+    columns: dict[str, Floats],
+    n_jobs: int | None,
+    allow_gaps: bool = False,
+) -> pd.DataFrame:
+    """X, for images."""
+    # The images' matrix is too large to copy, so it comes with room for the covariates.
+    volumes = divisors(roster, recipe.grid.icv)
+    X = read_images(paths, recipe.grid, volumes, len(columns), allow_gaps, n_jobs)
+    if columns:
+        X[:, -len(columns) :] = pd.DataFrame(columns)
+    return pd.DataFrame(X, columns=recipe.columns(), copy=False)
+
+
+def assemble(
+    roster: Roster,
+    sources: Sources,
+    recipe: Recipe,
+    X: pd.DataFrame,
+    people: Texts,
+    images: list[Any],
+) -> Cohort:
+    """A cohort without its scores and groups."""
+    n_voxels = int(recipe.grid.mask.sum()) if isinstance(recipe, ImageRecipe) else 0
+    features = [] if n_voxels else recipe.feature_names()
+    X.index = pd.Index(roster.ids, name="id")
+    return Cohort(
+        X=X,
+        Y=pd.DataFrame(index=X.index),
+        groups=None,
+        blocks=None,
+        visits=roster.visits,
+        covariates=recipe.covariate_columns(),
+        graph="correlation",
+        standardize=recipe.standardize,
+        notes=roster.notes.merged(),
+        recipe=recipe,
+        files=list(dict.fromkeys(map(Path, [*sources.files, *images]))),
+        people=None if (people == roster.ids).all() else people,
+        reading=describe_files(roster, sources.roles, features, n_voxels, people),
+        exclusions=exclusions(roster),
+    )
