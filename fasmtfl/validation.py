@@ -188,8 +188,8 @@ def _from_tables(model: Any, X: Any, Y: Any, scores: list[str]) -> Cohort:
 
 def _covariates_here(model: Any, study: Study) -> Study:
     """The study of the covariates, with the new cohort's sites in place of the model's."""
-    elsewhere = model.pipeline_.elsewhere if isinstance(model, StudyModel) else None
-    kept: Indices = np.setdiff1d(study.covariates, elsewhere.site_columns if elsewhere else [])
+    sites = model.pipeline_.sites if isinstance(model, StudyModel) else None
+    kept: Indices = np.setdiff1d(study.covariates, sites.columns if sites else [])
     marks = pd.DataFrame(index=range(len(study.Y)))
     return study.with_covariates(
         kept, site_marks(study.site, study.subgroups[study.site]) if study.site else marks

@@ -150,7 +150,7 @@ def load_cohort(
         sites = read_sites(roster, roles)
         of_site, levels = site_covariate(roster, roles, sites), find_levels(roster, roles)
         levels |= {name: own for name, own in of_site.items() if name not in levels}
-        subgroups = read_subgroups(roster, roles, sites)
+        subgroups = read_subgroups(roster, roles, sites if of_site else None)
         columns = encode(roster, levels)
         require_values({**Y, **columns})
     people = find_people(roster, roles)

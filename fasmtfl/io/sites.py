@@ -32,6 +32,7 @@ _SITE_COLUMNS = [
     re.compile(rf"({_KIND}_?)?{place}(_?{_LABEL})?")
     for place in ("site", "cent(er|re)", "scanner", "scanner_?(model|type)")
 ]
+_MOST_SITES = 0.75  # per row; with more, next to nobody has another to be compared with
 _MOST_NUMBERS = 8  # a column with more is split into thirds
 
 
@@ -71,8 +72,6 @@ def read_sites(roster: Roster, roles: Roles) -> pd.Categorical | None:
         return None
     with _explained(roles):
         sites = _categories(roster, roles.site)
-        if len(sites.categories) > max(10, len(roster) / 2):
-            raise ValueError(f"There are {len(sites.categories)} sites among {len(roster)} rows.")
     if not len(sites.categories) and not roles.site_is_guessed:
         raise ValueError(f"The site {roles.site!r} has no values for these subjects.")
     return sites if len(sites.categories) else None
@@ -90,6 +89,14 @@ def site_covariate(
     name, names = roster.spelling(str(roles.site)), tuple(sites.categories)
     if len(names) < 2:
         roster.notes.append(Note("", "values", f"found only one {name}", names))
+        return {}
+    if len(names) > _MOST_SITES * np.count_nonzero(sites.codes >= 0):
+        text = (
+            f"{name} has {len(names):,} values in {count(len(roster), 'row')}, too many for a site"
+        )
+        if not roles.site_is_guessed:
+            raise ValueError(f"{text}.")
+        roster.notes.append(Note("", "columns", text))
         return {}
     text = f"took {name} as the site, so that the answer is about differences within its {{}}"
     if roles.site_is_guessed:
@@ -116,7 +123,9 @@ def new_site_columns(
         f"took {{}} for the model's own of that name; if not so, give 'none' for {option('site')}"
     )
     notes.add("", "values", text, sites.categories[is_known], "site")
-    notes.add("", "values", "found {} new to the model", sites.categories[~is_known], "site")
+    notes.add(
+        "", "values", "found {} that the model has not seen", sites.categories[~is_known], "site"
+    )
     return indicators(recipe.site, levels, np.array([*keys, None], dtype=object)[sites.codes])
 
 

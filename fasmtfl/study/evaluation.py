@@ -34,14 +34,13 @@ from fasmtfl.study.splits import Splits, split_study
 from fasmtfl.study.tables import held_out_cuts, held_out_scores, metric_tables, prediction_table
 from fasmtfl.study.unusual import describe_gross, gross_cells
 
-_METRICS = (*SCORE_METRICS, *OVERALL_METRICS, *WITHIN_METRICS)
-
 
 @dataclass(frozen=True)
 class _Outcome:
     """One model in one fold."""
 
     predicted: Floats  # the scores, and then the cuts
+    raw: Floats  # before calibration, and at the average site
     chosen: dict[str, Floats]
     converged: bool
     graph_thinned: bool
@@ -127,7 +126,9 @@ def cross_validate(
     rows, numbers = splits.positions()
     stacked = {label: np.vstack([o.predicted for o in each]) for label, each in outcomes.items()}
     held_out = {label: held_out_scores(study, rows, values) for label, values in stacked.items()}
-    metrics, fold_metrics = metric_tables(held_out, _METRICS, numbers, settings.seed)
+    # A site that spans folds gets an offset from each, which would count as a difference within it.
+    names = (*SCORE_METRICS, *OVERALL_METRICS, *(WITHIN_METRICS if splits.by_site else ()))
+    metrics, fold_metrics = metric_tables(held_out, names, numbers, settings.seed)
     gaps, gross = gappy_columns(study.X), gross_cells(study.X, study.ids, study.features)
     thinned = any(outcome.graph_thinned for each in outcomes.values() for outcome in each)
     return Evaluation(
@@ -154,6 +155,7 @@ def cross_validate(
             if cuts and models[label].name
         },
         test_folds=numbers,
+        raw={label: np.vstack([o.raw for o in each]) for label, each in outcomes.items()},
     )
 
 
@@ -184,17 +186,22 @@ def _fit_fold(
 ) -> dict[str, _Outcome]:
     labels, (train, test) = task
     X, prepared = study.rows(test), models[labels[0]].prepare(study, train)
-    marks = study.site_columns
-    is_new = len(marks) > 0 and (site_numbers(prepared.preparation.apply(X), marks) < 0).any()
+    anywhere, marks = prepared.preparation.apply(X), study.site_columns
+    is_new = bool((site_numbers(anywhere, marks) < 0).any())
+    anywhere[:, marks] = prepared.study.X[:, marks].mean(axis=0)
     options: dict[str, Any] = {"shared": Shared(), "for_new_sites": is_new}
-    return {label: _outcome(models[label].fit(prepared, **options), X, cuts) for label in labels}
+    return {
+        label: _outcome(models[label].fit(prepared, **options), X, anywhere, cuts)
+        for label in labels
+    }
 
 
-def _outcome(pipeline: Pipeline, X: Features, cuts: list[Cut]) -> _Outcome:
+def _outcome(pipeline: Pipeline, X: Features, anywhere: Features, cuts: list[Cut]) -> _Outcome:
     tuned, linear = pipeline.estimator.tuned_settings(), pipeline.estimator.linear_part()
     n_scores = pipeline.estimator.n_scores_
     return _Outcome(
         predicted=pipeline.predict(X, cuts),
+        raw=pipeline.uncalibrated(anywhere),
         chosen={name: np.full(n_scores, value, dtype=np.float64) for name, value in tuned.items()},
         converged=pipeline.estimator.converged_,
         graph_thinned=isinstance(linear, FASMTFLCV) and linear.graph_thinned_,

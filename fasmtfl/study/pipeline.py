@@ -26,16 +26,9 @@ from fasmtfl.study.preparation import STEPS, Preparation, Prepared, prepare
 from fasmtfl.study.preparation.covariates import CovariateFilling, site_numbers
 from fasmtfl.study.preparation.imputation import Imputation
 from fasmtfl.study.preparation.step import Step
+from fasmtfl.study.site_offsets import Shrinkage, SiteOffsets, shrink_offsets
 
 NO_LEVELS = np.empty(0)
-
-
-@dataclass(frozen=True)
-class Elsewhere(Stored, kind="elsewhere"):
-    """The calibration for rows whose site is new or not known, and so has no offset to add."""
-
-    site_columns: Annotated[Indices, Key("site_columns", "marks", indexes="columns")]
-    calibration: Annotated[Calibration, Key("calibration")]
 
 
 @dataclass(frozen=True)
@@ -46,7 +39,7 @@ class Pipeline(Stored, kind="pipeline"):
     curves: Annotated[Curves | None, Key("curves")]  # the estimator predicts what they leave
     estimator: Annotated[ScoreRegressor, Key("estimator")]
     calibration: Annotated[Calibration | None, Key("calibration")] = None
-    elsewhere: Annotated[Elsewhere | None, Key("elsewhere")] = None
+    sites: Annotated[SiteOffsets | None, Key("sites")] = None
 
     def predict(self, X: Features, cuts: Sequence[Cut] = ()) -> Floats:
         """(rows, scores) predictions, and then a column for the probability of each cut."""
@@ -86,9 +79,12 @@ class Pipeline(Stored, kind="pipeline"):
         with single_threaded_blas:
             X = self.preparation.apply(X)
             predicted = self.uncalibrated(X)
-        values = finish(self.calibration, predicted)
-        if self.elsewhere and (rows := site_numbers(X, self.elsewhere.site_columns) < 0).any():
-            values[rows] = finish(self.elsewhere.calibration, predicted[rows])
+        if self.sites is None:
+            return finish(self.calibration, predicted)
+        numbers = site_numbers(X, self.sites.columns)
+        values = finish(self.calibration, predicted + self.sites.corrections[numbers])
+        if self.sites.elsewhere and (rows := numbers < 0).any():
+            values[rows] = finish(self.sites.elsewhere, predicted[rows])
         return values
 
 
@@ -130,13 +126,15 @@ class Model:
         offset, estimator = _offset(curves, study.X), clone(self.estimator)
         left = replace(study, Y=study.Y - offset)
         held_out = self._fit_out_of_fold(estimator, left, shared, n_jobs) + offset
-        calibration = self._calibrate(study, held_out, levels)
-        pipeline = Pipeline(prepared.preparation, curves, estimator, calibration)
-        if not for_new_sites or not len(study.site_columns):
-            return pipeline
-        held_out += _change_without_site(pipeline, prepared)
-        elsewhere = Elsewhere(study.site_columns, self._calibrate(study, held_out, levels))
-        return replace(pipeline, elsewhere=elsewhere)
+        pipeline = Pipeline(prepared.preparation, curves, estimator)
+        if len(study.site_columns) and study.n_units > 1:
+            shrinkage, elsewhere = self._shrink(estimator, study, held_out), None
+            if for_new_sites:
+                change = _change_without_site(pipeline, prepared) - shrinkage.noise
+                elsewhere = self._calibrate(study, held_out + change, levels)
+            sites = SiteOffsets(study.site_columns, shrinkage.corrections, elsewhere)
+            pipeline, held_out = replace(pipeline, sites=sites), held_out + shrinkage.of_held_out
+        return replace(pipeline, calibration=self._calibrate(study, held_out, levels))
 
     def fit_each(self, prepared: Prepared, Ys: list[Floats]) -> Iterator[Pipeline]:
         """Fit to each of `Ys` without calibrating, and share what work can be shared."""
@@ -148,6 +146,10 @@ class Model:
 
     def _curves(self, prepared: Prepared, Ys: list[Floats]) -> list[Curves | None]:
         return fit_curves(prepared.study, prepared.complete_rows, Ys)
+
+    def _shrink(self, estimator: ScoreRegressor, study: Study, held_out: Floats) -> Shrinkage:
+        folds = make_folds(self.cv, len(study.Y), study.groups)
+        return shrink_offsets(estimator, study, held_out, folds)
 
     def _calibrate(self, study: Study, held_out: Floats, levels: Floats) -> Calibration:
         return ScaleCalibration.fit(study, held_out, levels)
@@ -199,6 +201,12 @@ class PlainModel(Model):
 
     def _curves(self, prepared: Prepared, Ys: list[Floats]) -> list[Curves | None]:
         return [None] * len(Ys)
+
+    def _shrink(self, estimator: ScoreRegressor, study: Study, held_out: Floats) -> Shrinkage:
+        nothing = np.zeros(held_out.shape)
+        return Shrinkage(
+            np.zeros((len(study.site_columns) + 2, len(study.scores))), nothing, nothing
+        )
 
     def _calibrate(self, study: Study, held_out: Floats, levels: Floats) -> Calibration:
         return ConstantWidths.fit(study, held_out, levels)

@@ -85,12 +85,14 @@ class Evaluation(Tested):
     chosen : `model, fold, score` and a column per tuned setting, NaN where a model has none.
     imputed : the number of filled cells for each feature that has any.
     gross : `id, column, value, low, high` for each cell far beyond its column's usual range.
+    raw : by model, its predictions at each position before calibration, and at the average site.
     """
 
     fold_metrics: pd.DataFrame
     chosen: pd.DataFrame
     imputed: pd.Series
     gross: pd.DataFrame
+    raw: dict[str, Floats]
 
     def predictions_of(self, model: str, score: str | None = None) -> pd.DataFrame:
         """A model's rows of `predictions`, for one score or all."""
@@ -101,7 +103,18 @@ class Evaluation(Tested):
 
     def out_of_fold(self, model: str) -> Floats:
         """A model's (rows, scores) predictions, averaged over repeats; NaN where there is none."""
-        n_rows, by_score = len(self.study.Y), self.held_out[model].predicted.T
+        return self._by_row(self.held_out[model].predicted)
+
+    def additions(self, model: str, baseline: str) -> Floats:
+        """The same for what a model adds to another, without any part that is not the features'.
+
+        Two calibrations would scale the covariates' fit differently, and what is left of that
+        fit holds the scores of the other rows at a row's level.
+        """
+        return self._by_row(self.raw[model] - self.raw[baseline])
+
+    def _by_row(self, values: Floats) -> Floats:
+        n_rows, by_score = len(self.study.Y), values.T
         counts = np.bincount(self.test_rows, minlength=n_rows)
         return (on_all_rows(by_score, self.test_rows, n_rows) / np.where(counts, counts, np.nan)).T
 

@@ -28,7 +28,8 @@ class Verdict:
     ----------
     model : the primary model; None if only the baseline was evaluated.
     p : for the hypothesis that it predicts no score better than the baseline does.
-    table : by score: `n`, the cells that were tested; `gain`, the share of the baseline's squared
+    table : by score: `n`, the cells that were tested; `r`, the correlation of the score with what
+        the model adds, given the covariates and site; `gain`, the share of the baseline's squared
         error that the model removes, within sites if those were held out; `p_people`, from the test
         on people, corrected over the scores; and `p`, which also needs a gain, and the permutation
         test if there is one.
@@ -75,7 +76,8 @@ def judge(evaluation: Evaluation, permutation: PermutationTest | None = None) ->
     gains = _gains(evaluation, primary or BASELINE, f"rMSE{suffix}", power=2)
     (gain,) = _gains(evaluation, primary or BASELINE, f"nMSE{suffix}", power=1)
     table = pd.DataFrame(
-        {"n": counts, "gain": gains, "p_people": by_score}, pd.Index(scores, name="score")
+        {"n": counts, "r": evidence.r[:-1], "gain": gains, "p_people": by_score},
+        pd.Index(scores, name="score"),
     )
 
     table["p"], p = np.where(gains > 0, by_score, np.maximum(by_score, _NO_GAIN)), p_people
@@ -101,7 +103,7 @@ def judge(evaluation: Evaluation, permutation: PermutationTest | None = None) ->
 def _test_people(evaluation: Evaluation, model: str) -> tuple[Evidence, Floats]:
     rows = evaluation.study.complete_rows()
     study = evaluation.study.take(rows)
-    added = (evaluation.out_of_fold(model) - evaluation.out_of_fold(BASELINE))[rows]
+    added = evaluation.additions(model, BASELINE)[rows]
     with single_threaded_blas:
         evidence = AdditionTest(study).weigh(study.Y, added)
     return evidence, (~np.isnan(study.Y + added)).sum(axis=0)

@@ -166,7 +166,7 @@ def _study_model(fitted: Fields) -> Fields:
             curves=None,
             estimator=estimator,
             calibration=calibration,
-            elsewhere=None,
+            sites=None,
         ),
         "profile": None,
         "graph_additions": _record(
