@@ -43,7 +43,7 @@ def cohort(tmp_path, monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes most of a small run, and has tests of its own."""
-    monkeypatch.setattr(page, "write_report", lambda _, path, **options: path.write_text("page"))
+    monkeypatch.setattr(page, "write_analysis", lambda _, path, **options: path.write_text("page"))
 
 
 @pytest.fixture
@@ -277,7 +277,7 @@ def test_an_interrupt_while_writing_leaves_nothing(cohort, run, monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(page, "write_report", interrupt)
+    monkeypatch.setattr(page, "write_analysis", interrupt)
     before = contents()
     assert run(f"evaluate {STUDY} {QUICK} --models ridge --out results")[0] == 130
     assert contents() == before

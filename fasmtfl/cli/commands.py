@@ -31,7 +31,9 @@ from fasmtfl.cli.inspection import (
 from fasmtfl.cli.terminal import complain, say
 from fasmtfl.datasets import SimulatedCohort, make_cohort
 from fasmtfl.io.cohort import Cohort, load_cohort, load_new_subjects
-from fasmtfl.io.images.atlas import Atlas, load_atlas
+from fasmtfl.io.images.atlas import Atlas, load_atlas, match_regions
+from fasmtfl.io.recipe import TableRecipe
+from fasmtfl.io.region_names import name_regions
 from fasmtfl.io.storage.model_file import load_model, save_model
 from fasmtfl.io.storage.output import check_destination, write_csv
 from fasmtfl.report.atlas import check_drawable
@@ -67,6 +69,8 @@ def run(args: Namespace) -> None:
 
 
 def _demo(args: Namespace, caught: Caught) -> list[str]:
+    if args.atlas_names and not args.atlas:
+        raise ValueError("The demo's regions have names, so here --atlas-names needs --atlas.")
     if args.out is None:
         names = (f"fasmtfl-demo-{n}" if n > 1 else "fasmtfl-demo" for n in count(1))
         args.out = next(name for name in names if not os.path.lexists(name))
@@ -95,13 +99,24 @@ def _evaluate(args: Namespace, caught: Caught) -> list[str]:
         raise ValueError("--blocks restricts permutations, so it needs --permutations.")
     atlas = _prepare_results(args)
     with _cluster(args) as n_jobs:
-        return _analyze(_read_cohort(args), atlas, args, n_jobs, caught)
+        cohort = _load_cohort(args)
+        _check_out(args, cohort.files)
+        if args.atlas_names and _needs_names(cohort, atlas):
+            cohort = name_regions(cohort, args.atlas_names)
+        summary.print_cohort(cohort)
+        return _analyze(cohort, atlas, args, n_jobs, caught)
+
+
+def _needs_names(cohort: Cohort, atlas: Atlas | None) -> bool:
+    """Beside a label image, names are for its regions, and for columns that lack them."""
+    if atlas is None:
+        return True
+    recipe = cohort.recipe
+    return isinstance(recipe, TableRecipe) and not match_regions(atlas.regions, recipe.features)
 
 
 def _prepare_results(args: Namespace) -> Atlas | None:
     _check_out(args)
-    if args.atlas_names and not args.atlas:
-        raise ValueError("--atlas-names names the labels of an image, so it needs --atlas.")
     return load_atlas(args.atlas, args.atlas_names) if args.atlas else None
 
 
@@ -127,7 +142,7 @@ def _analyze(
     files = write_results(
         analysis, args.out, atlas=atlas, title=args.title, overwrite=args.overwrite
     )
-    summary.print_analysis(analysis)
+    summary.print_analysis(analysis, atlas)
     summary.print_files(args.out, files)
     return analysis.warnings
 
@@ -135,10 +150,12 @@ def _analyze(
 def _fit(args: Namespace, caught: Caught) -> list[str]:
     _check_out(args)
     with _cluster(args) as n_jobs:
-        cohort = _read_cohort(args)
+        cohort = _load_cohort(args)
+        _check_out(args, cohort.files)
+        summary.print_cohort(cohort)
         model = fit_cohort(cohort, args.model, **_fitting(args, n_jobs))
     save_model(model, args.out, recipe=cohort.recipe, overwrite=args.overwrite)
-    summary.print_model(model)
+    summary.print_model(model, cohort.recipe)
     say(f"\nSaved the {args.model} model as {args.out}")
     return fit_warnings({args.model: model}) + [_HOLDS_ROWS] * (args.model == "kernel_ridge")
 
@@ -163,13 +180,6 @@ def _load_cohort(args: Namespace) -> Cohort:
     options: dict[str, Any] = {"targets": None} | _given(args, _OF_COHORTS)
     cohort = load_cohort(args.features, args.scores, **options, n_jobs=args.jobs)
     print_reading(cohort)
-    return cohort
-
-
-def _read_cohort(args: Namespace) -> Cohort:
-    cohort = _load_cohort(args)
-    _check_out(args, cohort.files)
-    summary.print_cohort(cohort)
     return cohort
 
 

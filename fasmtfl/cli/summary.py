@@ -8,8 +8,11 @@ from fasmtfl.analysis import Analysis
 from fasmtfl.cli.terminal import say, say_wrapped
 from fasmtfl.datasets import SimulatedCohort
 from fasmtfl.io.cohort import Cohort
+from fasmtfl.io.images.atlas import Atlas
 from fasmtfl.io.messages import count
+from fasmtfl.io.recipe import ImageRecipe, Recipe
 from fasmtfl.report.answer import answer, enumeration, p_text
+from fasmtfl.report.clusters import find_clusters, leading_clusters, primary_clusters
 from fasmtfl.report.folder import REPORT
 from fasmtfl.study.model import StudyModel
 
@@ -42,7 +45,7 @@ def print_cohort(cohort: Cohort) -> None:
     say_wrapped(f"Using {_subjects(cohort)} and {features} to predict {scores}.{beyond}")
 
 
-def print_analysis(analysis: Analysis) -> None:
+def print_analysis(analysis: Analysis, atlas: Atlas | None) -> None:
     """The papers' tables, the tests, the top features, and the answer last, where the eye is."""
     evaluation = analysis.evaluation
     if len(imputed := evaluation.imputed):
@@ -56,7 +59,9 @@ def print_analysis(analysis: Analysis) -> None:
     if analysis.permutation is not None:
         test = analysis.permutation
         _table(f"Permutation test of {test.settings['model']}", test.table.set_index("score"))
-    if analysis.linear_model is not None:
+    if (clusters := primary_clusters(analysis, atlas)) is not None:
+        _print_clusters(analysis.linear_model, clusters)
+    elif analysis.linear_model is not None:
         _print_features(analysis.linear_model, _marked_features(analysis))
     found = answer(analysis)
     say()
@@ -64,19 +69,24 @@ def print_analysis(analysis: Analysis) -> None:
     say_wrapped(" ".join(found.details))
 
 
-def print_model(model: StudyModel) -> None:
-    """A fitted model's top features, if it has any."""
-    if model.standardized_coef_ is not None:
+def print_model(model: StudyModel, recipe: Recipe) -> None:
+    """A fitted model's top features or clusters, if it has any."""
+    if model.standardized_coef_ is None:
+        return
+    if isinstance(recipe, ImageRecipe):
+        _print_clusters(model.model, find_clusters(model, recipe.grid))
+    else:
         _print_features(model.model, model.biomarkers())
 
 
 def print_files(folder: str, files: list[str]) -> None:
     """What was written, and what to open first."""
-    tables = [name for name in files if name.endswith((".csv", ".json"))]
-    maps = len(files) - len(tables) - 1
-    written = enumeration([*tables, *[count(maps, "NIfTI map")] * bool(maps)], len(files))
+    written = [name for name in files if name.endswith((".csv", ".json"))]
+    for suffix, noun in {".nii.gz": "NIfTI map", ".pdf": "PDF figure"}.items():
+        if n := sum(name.endswith(suffix) for name in files):
+            written.append(count(n, noun))
     say()
-    say_wrapped(f"Wrote {written} to {folder}")
+    say_wrapped(f"Wrote {enumeration(written, len(files))} to {folder}")
     say(f"Open {Path(folder, REPORT)} for the full report.")
 
 
@@ -114,6 +124,26 @@ def _print_features(model: str, biomarkers: pd.DataFrame) -> None:
         top = top.set_index("feature").drop(columns=["brought_in_by", "edge"])
         top = top.rename(columns=lambda name: name.removeprefix("weight_"))
         _table(f"Top features of {model}: weights in sd of score per sd of feature", top)
+
+
+def _print_clusters(model: str | None, clusters: pd.DataFrame) -> None:
+    for score, rows in leading_clusters(clusters).groupby("score", sort=False):
+        table = rows.set_index("cluster")[["sign", "voxels"]]
+        table["peak (mm)"] = [
+            f"{x:z.0f} {y:z.0f} {z:z.0f}" for x, y, z in rows[["x", "y", "z"]].to_numpy()
+        ]
+        table["weight"] = [f"{weight:#.3g}" for weight in rows.peak_weight]
+        if "stable_share" in rows:
+            table["stable"] = [f"{share:.0%}" for share in rows.stable_share]
+        lines = table.rename_axis(None).to_string().splitlines()
+        if "regions" in rows:
+            # pandas would align these long texts on the right.
+            regions = ["regions", *rows.regions]
+            lines = [f"{line}  {text}" for line, text in zip(lines, regions, strict=True)]
+        total = count((clusters.score == score).sum(), "cluster")
+        say(f"\nTop {len(rows)} of {total} in the map of {model} for {score}")
+        for line in lines:
+            say(line)
 
 
 def _table(title: str, table: pd.DataFrame) -> None:

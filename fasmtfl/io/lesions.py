@@ -15,6 +15,6 @@ def are_lesions(X: Features) -> bool:
     for rows in chunks(len(X), X.shape[1]):
         if (X[rows] < 0).any():
             return False
-        zeros += np.count_nonzero(X[rows] == 0)
-        positives += np.count_nonzero(X[rows] > 0)
-    return bool(zeros > positives > 0)
+        zeros += int(np.count_nonzero(X[rows] == 0))
+        positives += int(np.count_nonzero(X[rows] > 0))
+    return zeros > positives > 0

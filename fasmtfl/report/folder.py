@@ -1,7 +1,6 @@
-"""The folder of results: tables, maps and the report, written all or not at all."""
+"""The folder of results: tables, maps, figures and the report, written all or not at all."""
 
 import json
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -12,18 +11,26 @@ from fasmtfl.io.images.atlas import Atlas
 from fasmtfl.io.recipe import TableRecipe
 from fasmtfl.io.storage.output import PathLike, atomic_folder, check_destination, write_csv
 from fasmtfl.report.answer import answer_values
+from fasmtfl.report.clusters import primary_clusters
+from fasmtfl.report.file_names import file_names
 from fasmtfl.report.maps import KINDS, voxel_maps
 
 _TABLES = ("predictions", "metrics", "biomarkers", "comparison", "tuning")
-_OPTIONAL_TABLES = ("correlations", "stability", "permutations")
+_OPTIONAL_TABLES = ("correlations", "stability", "permutations", "clusters")
+# Each is named, since `figure-*` would also clear a figure of the user's own.
+FIGURES = (
+    *("predictions", "comparison", "permutations", "weights", "stability", "correlations"),
+    *("tuning", "path", "brain-overlap", "brain-stability"),
+    *("brain-weights_*", "brain-pattern_*", "brain-t-fdr_*", "brain-regions_*"),
+)
 REPORT, ANSWER = "report.html", "answer.json"
 RESULT_FILES = (
     REPORT,
     ANSWER,
     *(f"{name}.csv" for name in (*_TABLES, *_OPTIONAL_TABLES)),
     *(f"map-{kind}{rest}.nii.gz" for kind in KINDS for rest in ("", "_*")),
+    *(f"figure-{name}.pdf" for name in FIGURES),
 )
-_LONGEST_NAME = 40
 
 
 def write_results(
@@ -34,7 +41,7 @@ def write_results(
     title: str | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write what `fasmtfl evaluate` writes: tables, the answer, maps for images, and the report.
+    """Write what `fasmtfl evaluate` writes: tables, the answer, maps, the report and its figures.
 
     Parameters
     ----------
@@ -48,22 +55,22 @@ def write_results(
     The names of the files written.
     """
     # matplotlib is slow to import, and `fit` and `predict` do without it.
-    from fasmtfl.report.page import write_report
+    from fasmtfl.report.page import write_analysis
 
     if not isinstance(analysis, Analysis):
         raise ValueError("write_results takes the result of analyze.")
     inputs = analysis.cohort.files if analysis.cohort else ()
     check_destination(folder, folder=True, results=RESULT_FILES, overwrite=overwrite, inputs=inputs)
     with atomic_folder(folder, results=RESULT_FILES, overwrite=overwrite) as staging:
-        for name, table in _tables(analysis).items():
+        for name, table in _tables(analysis, atlas).items():
             write_csv(table, staging / f"{name}.csv")
         _write_maps(analysis, staging)
         (staging / ANSWER).write_text(json.dumps(answer_values(analysis), indent=2) + "\n", "ascii")
-        write_report(analysis, staging / REPORT, atlas=atlas, title=title)
+        write_analysis(analysis, staging / REPORT, atlas=atlas, title=title, figure_folder=staging)
         return sorted(file.name for file in staging.iterdir())
 
 
-def _tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
+def _tables(analysis: Analysis, atlas: Atlas | None) -> dict[str, pd.DataFrame]:
     evaluation, cohort = analysis.evaluation, analysis.cohort
     by_model = {
         "predictions": evaluation.predictions,
@@ -79,6 +86,8 @@ def _tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
         tables["stability"] = analysis.stability.table
     if analysis.permutation is not None:
         tables["permutations"] = analysis.permutation.table
+    if (clusters := primary_clusters(analysis, atlas)) is not None:
+        tables["clusters"] = clusters
     if analysis.correlations is not None and cohort and isinstance(cohort.recipe, TableRecipe):
         wide = {name: getattr(analysis.correlations, name) for name in ("r", "t", "p", "q")}
         long = {name: table.drop(cohort.covariates).unstack() for name, table in wide.items()}
@@ -89,18 +98,10 @@ def _tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
 def _write_maps(analysis: Analysis, folder: Path) -> None:
     if analysis.cohort is None:
         return
-    names = _file_names(analysis.evaluation.settings["scores"])
-    labels = _file_names(analysis.models)
+    names = file_names(analysis.evaluation.settings["scores"])
+    labels = file_names(analysis.models)
     for found in voxel_maps(analysis):
         model, score = found.model and labels[found.model], found.score and names[found.score]
         parts = filter(None, [found.kind, model, score])
         image = to_image(found.values, analysis.cohort.recipe)
         image.to_filename(folder / f"map-{'_'.join(parts)}.nii.gz")
-
-
-def _file_names(given: list[str]) -> dict[str, str]:
-    """Each name as part of a file's; numbered if that would make two alike."""
-    names = [re.sub(r"[^\w-]+", "_", name)[:_LONGEST_NAME] for name in given]
-    if len({name.casefold() for name in names}) < len(names):
-        names = [f"{number}-{name}" for number, name in enumerate(names, 1)]
-    return dict(zip(given, names, strict=True))

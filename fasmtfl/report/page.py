@@ -2,37 +2,49 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fasmtfl import __version__
 from fasmtfl.analysis import Analysis
 from fasmtfl.blend.estimator import BlendCV
-from fasmtfl.io.images.atlas import Atlas
+from fasmtfl.io.images.atlas import Atlas, match_regions
 from fasmtfl.io.images.resample import voxel_sizes
-from fasmtfl.io.messages import count
 from fasmtfl.io.recipe import ImageRecipe
-from fasmtfl.io.storage.output import PathLike, atomic_file, check_destination
-from fasmtfl.report import figures
+from fasmtfl.io.storage.output import PathLike, check_destination
 from fasmtfl.report.answer import (
     answer,
     covariate_names,
     enumeration,
     feature_noun,
-    p_text,
 )
 from fasmtfl.report.atlas import check_drawable
-from fasmtfl.report.maps import FALSE_DISCOVERY_RATE
+from fasmtfl.report.brain_figures import draw_brains
+from fasmtfl.report.clusters import TOP_CLUSTERS, leading_clusters, primary_clusters
+from fasmtfl.report.figures import TOP_FEATURES, draw_charts
+from fasmtfl.report.gallery import MOST_SCORES, open_gallery
+from fasmtfl.report.maps import FALSE_DISCOVERY_RATE, MOST_BRAINS, PATTERN_THRESHOLD
 from fasmtfl.report.plot_features import MOST_CORRELATED
+from fasmtfl.report.render import records, write_page
 from fasmtfl.study.models import BASELINE, MODELS
 from fasmtfl.study.results import Evaluation
 from fasmtfl.study.verdict import SIGNIFICANCE, judge
 
 _MOST_GROSS = 200
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
+_CONSTANTS = {
+    "BASELINE": BASELINE,
+    "FALSE_DISCOVERY_RATE": FALSE_DISCOVERY_RATE,
+    "MODELS": MODELS,
+    "MOST_BRAINS": MOST_BRAINS,
+    "MOST_CORRELATED": MOST_CORRELATED,
+    "MOST_SCORES": MOST_SCORES,
+    "PATTERN_THRESHOLD": PATTERN_THRESHOLD,
+    "SIGNIFICANCE": SIGNIFICANCE,
+    "TOP_CLUSTERS": TOP_CLUSTERS,
+}
 
 
 def write_report(
@@ -50,7 +62,8 @@ def write_report(
     analysis : from `analyze`. The result of `evaluate`, which must include the `covariates` model,
         gives a shorter report, without the features and the cohort's notes.
     path : the exact path to write. The file appears whole or not at all.
-    atlas : from `load_atlas`, to draw the weights of regional features on the brain.
+    atlas : from `load_atlas`, to draw the weights of regional features on the brain, or to name
+        the regions of clusters of voxels.
     title : the heading; by default it names the scores.
     overwrite : whether to replace an existing file.
     """
@@ -61,56 +74,35 @@ def write_report(
         raise ValueError("write_report takes the result of analyze or of evaluate.")
     inputs = analysis.cohort.files if analysis.cohort else ()
     check_destination(path, overwrite=overwrite, inputs=inputs)
+    write_analysis(analysis, path, atlas=atlas, title=title, overwrite=overwrite)
+
+
+def write_analysis(
+    analysis: Analysis,
+    path: PathLike,
+    *,
+    atlas: Atlas | None,
+    title: str | None,
+    figure_folder: Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write the page, and with a `figure_folder` each of its figures as a file there."""
     if analysis.cohort:
         check_drawable(analysis.cohort, atlas)
-    scores = analysis.evaluation.settings["scores"]
-    page = _environment().get_template("report.html.j2")
-    text = page.render(
-        title=title or f"Predicting {enumeration(scores, 5)}",
-        figures=figures.draw_figures(analysis, atlas),
-        atlas=atlas,
+    with open_gallery(figure_folder) as gallery:
+        draw_charts(gallery, analysis)
+        brains = draw_brains(gallery, analysis, atlas)
+    values = {
+        "title": title or f"Predicting {enumeration(analysis.evaluation.settings['scores'], 5)}",
+        "figures": gallery.sources,
+        "brains": brains,
+        "atlas": atlas,
+        **_CONSTANTS,
         **_results(analysis),
         **_features(analysis, atlas),
         **_methods(analysis),
-    )
-    with atomic_file(path, overwrite=overwrite) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="replace")
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        count=count, enumeration=enumeration, p=p_text, number=_number, significant=_significant
-    )
-    environment.globals.update(
-        BASELINE=BASELINE,
-        FALSE_DISCOVERY_RATE=FALSE_DISCOVERY_RATE,
-        MODELS=MODELS,
-        MOST_BRAINS=figures.MOST_BRAINS,
-        MOST_CORRELATED=MOST_CORRELATED,
-        MOST_SCORES=figures.MOST_SCORES,
-        PATTERN_THRESHOLD=figures.PATTERN_THRESHOLD,
-        SIGNIFICANCE=SIGNIFICANCE,
-        TOP_FEATURES=figures.TOP_FEATURES,
-    )
-    return environment
-
-
-def _number(value: float, digits: str = "z.2f") -> str:
-    return "undefined" if np.isnan(value) else f"{value:{digits}}".replace("-", "\N{MINUS SIGN}")
-
-
-def _significant(value: float) -> str:
-    return _number(value, ",.0f" if abs(value) >= 100 else "#.3g" if value else "g")
-
-
-def _records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
-    return [] if table is None else table.to_dict("records")
+    }
+    write_page("report.html.j2", values, path, overwrite=overwrite)
 
 
 def _results(analysis: Analysis) -> dict[str, Any]:
@@ -123,10 +115,10 @@ def _results(analysis: Analysis) -> dict[str, Any]:
         "means": evaluation.metrics.set_index(["model", "score", "metric"])["mean"].to_dict(),
         "correlation_table": evaluation.summary("correlation"),
         "error_table": evaluation.summary("error"),
-        "overall": _records(comparison[comparison.metric == "nMSE"]),
-        "by_score": _records(analysis.verdict.table.reset_index()),
-        "versus": _records(analysis.versus),
-        "permutations": _records(analysis.permutation.table if analysis.permutation else None),
+        "overall": records(comparison[comparison.metric == "nMSE"]),
+        "by_score": records(analysis.verdict.table.reset_index()),
+        "versus": records(analysis.versus),
+        "permutations": records(analysis.permutation.table if analysis.permutation else None),
         "blend": _blend_weights(analysis),
     }
 
@@ -141,15 +133,20 @@ def _blend_weights(analysis: Analysis) -> pd.DataFrame | None:
 def _features(analysis: Analysis, atlas: Atlas | None) -> dict[str, Any]:
     table = analysis.biomarkers()
     kept = table[table.importance > 0]
-    top = kept.head(figures.TOP_FEATURES)
+    top = kept.head(TOP_FEATURES)
+    clusters = primary_clusters(analysis, atlas)
     return {
         "noun": feature_noun(analysis),
         "owner": analysis.linear_model,
         "named": analysis.named_features(),
         "n_kept": len(kept),
-        "top": _records(top),
-        "brought_in": _records(kept[kept.brought_in_by.notna()] if len(kept) else None),
-        "n_placed": len(atlas.locate(table.feature)) if atlas and len(table) else 0,
+        "top": records(top),
+        "brought_in": records(kept[kept.brought_in_by.notna()] if len(kept) else None),
+        "n_placed": len(match_regions(atlas.regions, table.feature))
+        if atlas and clusters is None
+        else 0,
+        "clusters": [] if clusters is None else records(leading_clusters(clusters)),
+        "n_clusters": 0 if clusters is None else len(clusters),
     }
 
 
@@ -170,8 +167,8 @@ def _methods(analysis: Analysis) -> dict[str, Any]:
         "covariates": covariate_names(analysis),
         "n_subjects": evaluation.settings["n_people"],
         "imputed": evaluation.imputed.sort_values(ascending=False, kind="stable"),
-        "gross": _records(evaluation.gross.head(_MOST_GROSS)),
-        "tuning": _records(tuning[tuning["max"] > 0]),
+        "gross": records(evaluation.gross.head(_MOST_GROSS)),
+        "tuning": records(tuning[tuning["max"] > 0]),
         "version": __version__,
         "versions": {"Python": platform.python_version()} | {n: version(n) for n in libraries},
     }

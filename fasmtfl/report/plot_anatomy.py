@@ -20,9 +20,14 @@ _TINY = 1e-30  # as a threshold, it hides exactly the zeros
 
 
 def plot_brain(
-    image: Any, *, threshold: float = 0, background: Any = None, ax: Axes | None = None
+    image: Any,
+    *,
+    threshold: float = 0,
+    background: Any = None,
+    signed: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
-    """A map of signed values, drawn by nilearn with the subject's left on the left.
+    """A map, drawn by nilearn with the subject's left on the left.
 
     Parameters
     ----------
@@ -30,6 +35,7 @@ def plot_brain(
     threshold : magnitudes up to this are not drawn.
     background : an image to draw slices on, through the map's peak. Without one, the map must be
         in MNI space, and is projected onto a glass brain.
+    signed : False for counts and shares, whose colours then start at zero.
     """
     threshold = check_number("threshold", threshold)
     load = import_extra("nilearn.image", "images").load_img
@@ -41,6 +47,8 @@ def plot_brain(
     plotting = import_extra("nilearn.plotting", "images")
     frame = {"axes": ax, "black_bg": False, "resampling_interpolation": "nearest"}
     colours = {"threshold": threshold or _TINY, "cmap": SIGNED, "vmin": -limit, "vmax": limit}
+    if not signed:
+        colours |= {"cmap": "YlOrRd", "vmin": 0}
     if background is None:
         plotting.plot_glass_brain(
             image, display_mode="lyrz", plot_abs=False, colorbar=True, **frame, **colours

@@ -138,7 +138,6 @@ def plot_correlation_matrix(
         np.ma.masked_where(np.abs(correlations) <= threshold, correlations),
         **signed_colours([1]),
         extent=(-0.5, end, end, -0.5),
-        interpolation="none",
     )
     ax.spines[:].set_visible(True)
     ax.set(xlabel="Feature", ylabel="Feature", title=f"Correlations beyond {threshold:g}")

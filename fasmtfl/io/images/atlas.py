@@ -1,4 +1,4 @@
-"""Where regional features lie: FreeSurfer annotations and label images, matched by name."""
+"""FreeSurfer annotations and label images: the regions of named features, and of voxels."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from fasmtfl.core.arrays import Floats
 from fasmtfl.io.cells import WORD
@@ -15,6 +16,7 @@ from fasmtfl.io.images.label_names import read_label_names
 from fasmtfl.io.images.volumes import FSAVERAGE_VERTICES, open_volume
 from fasmtfl.io.messages import import_extra, listing
 from fasmtfl.io.names import column_key
+from fasmtfl.io.recipe import VoxelGrid
 from fasmtfl.io.storage.output import PathLike
 
 Labels = NDArray[np.integer]
@@ -44,19 +46,47 @@ class Atlas:
 
     def locate(self, features: Iterable[Any]) -> dict[Any, int]:
         """The region of each feature whose name holds one's name. No match at all is an error."""
-        keys = {_key(name): number for number, name in self.regions.items()}
         features = list(features)
-        found = {name: n for name in features if (n := _region(_key(name), keys)) is not None}
-        if not found:
+        if not (found := match_regions(self.regions, features)):
             raise ValueError(
                 f"No feature is named after a region of {self.source}. Its regions are "
                 f"{listing(self.regions.values(), 4)}; the features are {listing(features, 4)}."
             )
         return found
 
+    def name_voxels(self, grid: VoxelGrid) -> NDArray[np.str_]:
+        """The region at the centre of each of the grid's voxels. No region at all is an error."""
+        if self.volume is None or self.affine is None:
+            raise ValueError(
+                f"{self.source} is on a surface. The atlas for images is a label image."
+            )
+        to_atlas = np.linalg.solve(self.affine, grid.affine)
+        labels = ndimage.affine_transform(
+            self.volume, to_atlas, output_shape=grid.mask.shape, order=0, mode="grid-constant"
+        )
+        present, which = np.unique(labels[grid.mask], return_inverse=True)
+        if present[-1] <= 0:
+            raise ValueError(
+                f"No voxel of the images lies in a region of {self.source}. Atlas and images must "
+                "be registered to the same space."
+            )
+        return np.array([self._label_name(number) for number in present.tolist()])[which]
+
+    def _label_name(self, number: int) -> str:
+        if number <= 0:
+            return "unlabelled"
+        name = self.regions.get(number, str(number))
+        return f"label {name}" if name.isdecimal() else name
+
+
+def match_regions(regions: dict[int, str], features: Iterable[Any]) -> dict[Any, int]:
+    """The number of the region that each feature is named after, for those that are."""
+    keys = {_key(name): number for number, name in regions.items()}
+    return {name: n for name in features if (n := _region(_key(name), keys)) is not None}
+
 
 def load_atlas(paths: PathLike | Sequence[PathLike], names: PathLike | None = None) -> Atlas:
-    """Read regions to draw weights on.
+    """Read regions to draw weights on, or to name clusters of voxels by.
 
     Parameters
     ----------
@@ -166,7 +196,8 @@ def _read_label_image(file: Path, names: PathLike | None) -> Atlas:
         raise ValueError(f"{file} is not a label image: its voxels must be whole region numbers.")
     regions = {int(number): str(int(number)) for number in present[present > 0]}
     if names is not None:
-        regions = read_label_names(Path(names).expanduser(), regions.keys())
+        listed = read_label_names(Path(names).expanduser(), regions.keys())
+        regions = {number: listed[number] for number in regions if number in listed}
         if not regions:
             raise ValueError(f"No line of {names} has a label of {file} and its name.")
         first: dict[_Key, int] = {}

@@ -12,7 +12,7 @@ _NUMBER_HEADERS = ("index", "id", "label", "number", "value")
 
 
 def read_label_names(path: Path, labels: Collection[int]) -> dict[int, str]:
-    """The whole name of each of the labels that the file lists."""
+    """The whole name of each label in the file. The `labels` in use tell which column has them."""
     text = _WHOLE_NUMBER.sub(r"\1", path.read_text("utf-8-sig", "replace"))
     lines = [line.strip() for line in text.splitlines()]
     rows = _split([line for line in lines if line and not line.startswith("#")])
@@ -34,8 +34,7 @@ def read_label_names(path: Path, labels: Collection[int]) -> dict[int, str]:
     number = max([*named, *numeric[: 2 if len(numeric) == 2 else 1]], key=n_labels)
     name = header.index("name") if "name" in header else max(range(width), key=n_letters)
     pairs = zip(columns[number], columns[name], strict=True)
-    listed = {int(label): region for label, region in pairs if label.isdecimal() and region}
-    return {label: listed[label] for label in labels if label in listed}
+    return {int(label): region for label, region in pairs if label.isdecimal() and region}
 
 
 def _split(lines: list[str]) -> list[list[str]]:

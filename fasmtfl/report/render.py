@@ -1,0 +1,42 @@
+"""Filling a page from the templates beside this module. Every value is escaped."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fasmtfl.io.messages import count
+from fasmtfl.io.storage.output import PathLike, atomic_file
+from fasmtfl.report.answer import enumeration, p_text
+
+
+def write_page(
+    template: str, values: dict[str, Any], path: PathLike, *, overwrite: bool = False
+) -> None:
+    """Write a template that extends `layout.html.j2`. The file appears whole or not at all."""
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        count=count, enumeration=enumeration, p=p_text, number=_number, significant=_significant
+    )
+    text = environment.get_template(template).render(values)
+    with atomic_file(path, overwrite=overwrite) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="replace")
+
+
+def records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
+    """A table's rows, for a template to loop over."""
+    return [] if table is None else table.to_dict("records")
+
+
+def _number(value: float, digits: str = "z.2f") -> str:
+    return "undefined" if np.isnan(value) else f"{value:{digits}}".replace("-", "\N{MINUS SIGN}")
+
+
+def _significant(value: float) -> str:
+    return _number(value, ",.0f" if abs(value) >= 100 else "#.3g" if value else "g")
