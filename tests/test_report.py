@@ -1,6 +1,7 @@
 """The verdict, its wording, and the page."""
 
 import base64
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -186,3 +187,22 @@ def test_a_thinned_graph_is_stated(tmp_path, thin):
     write_report(analysis, tmp_path / "report.html")
     assert analysis.evaluation.settings["graph_thinned"] == (thin is None)
     assert ("thinned to" in (tmp_path / "report.html").read_text("utf-8")) == (thin is None)
+
+
+def test_the_primary_model_leads_and_the_rest_is_folded(tmp_path):
+    analysis = analyze(make_cohort(60, 8, 1), models=["fas", "ridge"], cv=2, n_subsamples=0)
+    write_report(analysis, tmp_path / "page")
+    text = (tmp_path / "page").read_text("utf-8")
+    folds = re.findall(r'<details class="fold" id="(\w+)">(.*?)</details>', text, re.DOTALL)
+    assert [name for name, _ in folds] == ["comparison", "tuning"]
+    assert ">ridge<" in folds[0][1]
+    assert ">ridge<" not in text[: text.index("<details")]
+    assert text.index("Which features matter") < text.index("<details")
+    assert set(re.findall(r'href="#([\w-]+)"', text)) <= set(re.findall(r'id="([\w-]+)"', text))
+
+
+def test_the_references_are_those_that_the_text_cites(data, tmp_path):
+    write_report(judged(*data, cv=2), tmp_path / "page")
+    text = (tmp_path / "page").read_text("utf-8")
+    assert re.findall(r'<li id="ref-(\w+)"', text) == ["holm", "mccullagh", "nadeau"]
+    assert "52(3), 239\N{EN DASH}281. doi:10.1023/A:1024068626366" in Page(tmp_path / "page").text

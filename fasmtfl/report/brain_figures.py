@@ -85,13 +85,16 @@ def _draw_voxels(
     if not values.any():
         return
     threshold = PATTERN_THRESHOLD * values.max() if found.kind == "stability" else 0
-    if found.model is not None and (threshold := weight_threshold(values)):
-        # A few spikes would otherwise leave every other voxel white.
-        values = values.clip(-threshold / PATTERN_THRESHOLD, threshold / PATTERN_THRESHOLD)
+    limit = None
+    if found.model is not None:
+        threshold = weight_threshold(values)
+        # Scaled to a few spikes, every other voxel would be white.
+        limit = threshold / PATTERN_THRESHOLD or None
     draw = partial(
         plots.plot_brain,
         to_image(values, recipe),
         threshold=threshold,
+        limit=limit,
         background=None
         if _fills_mni_brain(recipe.grid)
         else to_image(np.ones_like(values), recipe),
@@ -124,7 +127,10 @@ def _regions(gallery: Gallery, analysis: Analysis, atlas: Atlas) -> Iterator[Bra
 
 def _add(gallery: Gallery, brain: BrainFigure, draw: Callable[..., Any]) -> None:
     # nilearn places its own axes inside this one, which no layout engine may then move.
-    figure = Figure(figsize=(WIDTH, 1.75))
-    draw(ax=figure.add_axes((0.01, 0.02, 0.94, 0.96)))
-    figure.text(0.995, 0.5, _UNITS[brain.kind], rotation=90, ha="right", va="center")
+    figure = Figure(figsize=(WIDTH, 1.7))
+    draw(ax=figure.add_axes((0, 0.02, 0.9, 0.96)))
+    bar = figure.axes[-1]  # on its left, long numbers would run into the brain
+    bar.yaxis.tick_right()
+    bar.yaxis.set_label_position("right")
+    bar.set_ylabel(_UNITS[brain.kind])
     gallery.add(brain.name, figure)

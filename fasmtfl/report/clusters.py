@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.core.arrays import Floats, Indices, Mask
 from fasmtfl.io.images import voxel_positions
-from fasmtfl.io.images.atlas import Atlas
+from fasmtfl.io.images.atlas import UNLABELLED, Atlas
 from fasmtfl.io.recipe import ImageRecipe, VoxelGrid
 from fasmtfl.report.maps import MOST_BRAINS, shown_map, weight_threshold
 from fasmtfl.study.model import StudyModel
@@ -17,7 +18,7 @@ from fasmtfl.study.model import StudyModel
 TOP_CLUSTERS = 8  # of each score, on the page and the terminal
 
 _COLUMNS = ["score", "cluster", "sign", "voxels", "volume_mm3", "x", "y", "z", "peak_weight"]
-_SMALLEST_SHARE = 0.1  # of a cluster, for a region to be named after the first
+_SMALLEST_SHARE = 0.05  # of a cluster, for a region to be named after the first
 
 
 def primary_clusters(analysis: Analysis, atlas: Atlas | None) -> pd.DataFrame | None:
@@ -81,9 +82,9 @@ def _connected(values: Floats, mask: Mask) -> list[Indices]:
     return sorted(found, key=lambda voxels: -np.abs(values[voxels]).sum())
 
 
-def _shares(regions: Any) -> str:
-    """For example, "Putamen_L 60%; Insula_L 25%". Names may hold commas."""
+def _shares(regions: NDArray[np.str_]) -> str:
+    """For example, "Putamen_L 60%; Insula_L 25%; unlabelled 12%". Names may hold commas."""
     shares = pd.Series(regions).value_counts(normalize=True, sort=False)
-    shares = shares.sort_values(ascending=False, kind="stable")
-    named = shares.head(max(1, (shares >= _SMALLEST_SHARE).sum()))
-    return "; ".join(f"{name} {share:.0%}" for name, share in named.items())
+    order = sorted(shares.index, key=lambda name: (name == UNLABELLED, -shares[name], name))
+    named = [name for name in order if name == order[0] or shares[name] >= _SMALLEST_SHARE]
+    return "; ".join(f"{name} {shares[name]:.0%}" for name in named)

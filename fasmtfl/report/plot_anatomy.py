@@ -23,6 +23,7 @@ def plot_brain(
     image: Any,
     *,
     threshold: float = 0,
+    limit: float | None = None,
     background: Any = None,
     signed: bool = True,
     ax: Axes | None = None,
@@ -33,6 +34,7 @@ def plot_brain(
     ----------
     image : a 3-D NIfTI image or its path, such as `fasmtfl.io.images.to_image` gives.
     threshold : magnitudes up to this are not drawn.
+    limit : the magnitude at which the colour scale ends; by default the largest.
     background : an image to draw slices on, through the map's peak. Without one, the map must be
         in MNI space, and is projected onto a glass brain.
     signed : False for counts and shares, whose colours then start at zero.
@@ -41,8 +43,9 @@ def plot_brain(
     load = import_extra("nilearn.image", "images").load_img
     image = load(image)
     sizes = np.abs(np.nan_to_num(np.asarray(image.dataobj)))
-    ax, limit = prepare(ax), float(sizes.max())
-    if limit <= threshold:
+    limit = float(sizes.max()) if limit is None else check_number("limit", limit, threshold)
+    ax = prepare(ax)
+    if sizes.max() <= threshold:
         return say_empty(ax, "No voxel to show.")
     plotting = import_extra("nilearn.plotting", "images")
     frame = {"axes": ax, "black_bg": False, "resampling_interpolation": "nearest"}

@@ -22,6 +22,8 @@ from fasmtfl.io.storage.output import PathLike
 Labels = NDArray[np.integer]
 _Key = tuple[str, tuple[str, ...]]  # the hemisphere or "", and the other words of a name
 
+UNLABELLED = "unlabelled"
+
 _SIDES = {"lh": "lh", "left": "lh", "l": "lh", "rh": "rh", "right": "rh", "r": "rh"}
 
 
@@ -74,7 +76,7 @@ class Atlas:
 
     def _label_name(self, number: int) -> str:
         if number <= 0:
-            return "unlabelled"
+            return UNLABELLED
         name = self.regions.get(number, str(number))
         return f"label {name}" if name.isdecimal() else name
 
