@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.io.images import to_image, voxel_positions
@@ -128,8 +129,10 @@ def _regions(gallery: Gallery, analysis: Analysis, atlas: Atlas) -> Iterator[Bra
 def _add(gallery: Gallery, brain: BrainFigure, draw: Callable[..., Any]) -> None:
     # nilearn places its own axes inside this one, which no layout engine may then move.
     figure = Figure(figsize=(WIDTH, 1.7))
-    draw(ax=figure.add_axes((0, 0.02, 0.9, 0.96)))
+    draw(ax=figure.add_axes((0, 0.02, 0.88, 0.96)))
     bar = figure.axes[-1]  # on its left, long numbers would run into the brain
+    bar.yaxis.set_major_locator(MaxNLocator(4, integer=brain.kind == "overlap"))
+    bar.yaxis.set_major_formatter("{x:zg}")
     bar.yaxis.tick_right()
     bar.yaxis.set_label_position("right")
     bar.set_ylabel(_UNITS[brain.kind])

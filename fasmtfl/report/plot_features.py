@@ -58,7 +58,7 @@ def plot_weights(model: Any, top: int = 20, *, ax: Axes | None = None) -> Axes:
         _write_values(ax, values)
     label_rows(ax, table.index)
     names = [plain(name, 24) for name in table]
-    tilt: dict[str, Any] = {"rotation": 40, "ha": "left"} if sum(map(len, names)) > 48 else {}
+    tilt: dict[str, Any] = {"rotation": 40, "ha": "left"} if sum(map(len, names)) > 44 else {}
     ax.xaxis.tick_top()
     ax.set_xticks(range(n_scores), names, **tilt)
     ax.tick_params(length=0)
@@ -117,6 +117,7 @@ def plot_correlation_histogram(
     for side in (-threshold, threshold):
         ax.axvline(side, color=CONTRAST, linewidth=1, linestyle="--")
     ax.set(xlim=(-1, 1), xlabel="Correlation", ylabel="Pairs of features")
+    ax.set_xticks(np.linspace(-1, 1, 5))
     ax.yaxis.set_major_formatter(EngFormatter(sep=""))
     ax.set_title(f"{linked.mean():.1%} of pairs have |r| > {threshold:g}")
     return ax
