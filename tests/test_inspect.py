@@ -15,7 +15,7 @@ from reading_inputs import (
 
 from fasmtfl import load_cohort
 from fasmtfl.cli import main
-from fasmtfl.report.page import _environment
+from fasmtfl.report.render import make_environment
 
 STUDY = "f.csv --scores s.csv --id-pattern {person}_MR{visit}"
 FIT = "--targets y --covariates age --recode age:89+=90 --icv eTIV"
@@ -71,6 +71,6 @@ def test_names_stay_text_in_the_terminal_and_the_page(run):
     path = features(name="<b>.csv", **{"<i>\x1b[31m": VOLUMES, "<u>": VOLUMES})
     assert r"<i>\x1b[31m" in run(f"inspect {path}")[1]
     cohort = load_cohort(path, targets=None)
-    page = _environment().get_template("reading.html.j2").render(cohort=cohort)
+    page = make_environment().get_template("reading.html.j2").render(cohort=cohort)
     assert "&lt;b&gt;.csv" in page
     assert "<i>" not in page

@@ -15,6 +15,13 @@ def write_page(
     template: str, values: dict[str, Any], path: PathLike, *, overwrite: bool = False
 ) -> None:
     """Write a template that extends `layout.html.j2`. The file appears whole or not at all."""
+    text = make_environment().get_template(template).render(values)
+    with atomic_file(path, overwrite=overwrite) as temporary:
+        temporary.write_text(text, encoding="utf-8", errors="replace")
+
+
+def make_environment() -> Environment:
+    """The templates, and the filters that they use."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -24,9 +31,7 @@ def write_page(
     environment.filters.update(
         count=count, enumeration=enumeration, p=p_text, number=_number, significant=_significant
     )
-    text = environment.get_template(template).render(values)
-    with atomic_file(path, overwrite=overwrite) as temporary:
-        temporary.write_text(text, encoding="utf-8", errors="replace")
+    return environment
 
 
 def records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
