@@ -201,12 +201,16 @@ def privacy(options):
     )
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nulls, default, power, dirt, intervals, privacy)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_parts(description, *functions):
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--cohorts", type=int)
     parser.add_argument("--jobs", type=int, default=-1)
     arguments = parser.parse_args()
     for part in arguments.parts:
         parts[part](arguments)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, nulls, default, power, dirt, intervals, privacy)

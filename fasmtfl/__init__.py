@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fasmtfl.io.cohort import load_cohort as load_cohort, load_new_subjects as load_new_subjects
     from fasmtfl.io.images import to_image as to_image
     from fasmtfl.io.images.atlas import load_atlas as load_atlas
+    from fasmtfl.io.region_names import name_regions as name_regions
     from fasmtfl.io.storage.model_file import load_model as load_model, save_model as save_model
     from fasmtfl.kernel.ensemble import JointRVMEnsemble as JointRVMEnsemble
     from fasmtfl.kernel.estimators import JointRVM as JointRVM
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from fasmtfl.report.page import write_report as write_report
     from fasmtfl.report.plots import (
         plot_brain as plot_brain,
+        plot_calibration as plot_calibration,
         plot_comparison as plot_comparison,
         plot_correlation_histogram as plot_correlation_histogram,
         plot_correlation_matrix as plot_correlation_matrix,
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
         plot_predictions as plot_predictions,
         plot_regions as plot_regions,
         plot_stability as plot_stability,
+        plot_subgroups as plot_subgroups,
         plot_weights as plot_weights,
     )
     from fasmtfl.study.cluster import dask_cluster as dask_cluster
@@ -71,6 +74,7 @@ _EXPORTS = {
     "study.stability": ["stability_selection"],
     "study.univariate": ["correlation_maps"],
     "io.cohort": ["load_cohort", "load_new_subjects"],
+    "io.region_names": ["name_regions"],
     "io.images": ["to_image"],
     "io.storage.model_file": ["load_model", "save_model"],
     "analysis": ["analyze"],
@@ -78,6 +82,8 @@ _EXPORTS = {
     "io.images.atlas": ["load_atlas"],
     "report.plots": [
         "plot_predictions",
+        "plot_calibration",
+        "plot_subgroups",
         "plot_comparison",
         "plot_permutations",
         "plot_weights",

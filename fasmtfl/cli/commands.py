@@ -40,14 +40,21 @@ from fasmtfl.report.atlas import check_drawable
 from fasmtfl.report.folder import RESULT_FILES, write_results
 from fasmtfl.study.cluster import dask_cluster
 from fasmtfl.study.data import check_study
+from fasmtfl.validation import validate
 
-_READING = ("id", "visit", "id_pattern", "where", "missing", "recode", "images")
-_TRAINING = ("targets", "covariates", "categorical", "groups", "blocks", "include", "exclude")
+_READING = ("id", "visit", "id_pattern", "where", "missing", "recode", "images", "site")
+_LABELS = ("groups", "by", "positive")
+_TRAINING = ("targets", "covariates", "categorical", "blocks", "include", "exclude")
 _IMAGES = ("mask", "voxel_size", "smooth", "icv")
-_OF_COHORTS = (*_READING, *_TRAINING, *_IMAGES)
+_OF_COHORTS = (*_READING, *_LABELS, *_TRAINING, *_IMAGES)
 _FAS = ("penalty", "threshold", "weighted", "thin", "lambda1s", "lambda2s", "ridges")
+_CUTS = ("above", "below")
 _UNBOUNDED = "Some intervals are infinite: the model had too few subjects for this level."
 _HOLDS_ROWS = "This model's file holds every subject's features. Share it only as you would them."
+_HOLDS_MEANS = (
+    "A harmonized model's file holds each site's mean of every feature, from which someone who "
+    "has a person's features may tell that they took part."
+)
 
 Caught = list[warnings.WarningMessage]
 
@@ -62,6 +69,7 @@ def run(args: Namespace) -> None:
             "evaluate": _evaluate,
             "fit": _fit,
             "predict": _predict,
+            "validate": _validate,
         }
         found = commands[args.command](args, caught)
     for sentence in dict.fromkeys([*found, *_sentences(caught)]):
@@ -136,6 +144,7 @@ def _analyze(
         reference=args.reference,
         n_subsamples=args.stability,
         n_permutations=args.permutations,
+        **_given(args, ("leave_site_out", *_CUTS)),
         **_fitting(args, n_jobs),
     )
     analysis = replace(analysis, warnings=[*analysis.warnings, *_sentences(caught)])
@@ -157,23 +166,46 @@ def _fit(args: Namespace, caught: Caught) -> list[str]:
     save_model(model, args.out, recipe=cohort.recipe, overwrite=args.overwrite)
     summary.print_model(model, cohort.recipe)
     say(f"\nSaved the {args.model} model as {args.out}")
-    return fit_warnings({args.model: model}) + [_HOLDS_ROWS] * (args.model == "kernel_ridge")
+    exposures = {_HOLDS_ROWS: args.model == "kernel_ridge", _HOLDS_MEANS: args.harmonize}
+    return fit_warnings({args.model: model}) + [text for text in exposures if exposures[text]]
 
 
 def _predict(args: Namespace, caught: Caught) -> list[str]:
-    _check_out(args, [args.model])
-    model = load_model(args.model)
-    cohort = load_new_subjects(
-        recipe_of(model), args.features, args.scores, **_given(args, _READING), n_jobs=args.jobs
+    model, cohort = _read_for_model(args, with_scores=False)
+    table = predict_cohort(
+        model, cohort, level=args.intervals, force=args.force, **_given(args, _CUTS)
     )
-    _check_out(args, cohort.files)
-    print_reading(cohort)
-    summary.print_notes(cohort)
-    table = predict_cohort(model, cohort, level=args.intervals, force=args.force)
     write_csv(table, args.out, overwrite=args.overwrite)
     summary.print_predicted(cohort, args.out)
     unbounded = np.isinf(table.select_dtypes("number")).to_numpy().any()
     return [_UNBOUNDED] if unbounded else []
+
+
+def _validate(args: Namespace, caught: Caught) -> list[str]:
+    model, cohort = _read_for_model(args, with_scores=True)
+    options = {"level": args.intervals, "force": args.force, "random_state": args.seed}
+    validation = validate(model, cohort, **options, **_given(args, _CUTS))
+    files = write_results(validation, args.out, title=args.title, overwrite=args.overwrite)
+    summary.print_validation(validation)
+    summary.print_files(args.out, files)
+    return validation.warnings
+
+
+def _read_for_model(args: Namespace, with_scores: bool) -> tuple[Any, Cohort]:
+    _check_out(args, [args.model])
+    model, options = load_model(args.model), _given(args, (*_READING, *_LABELS))
+    cohort = load_new_subjects(
+        recipe_of(model),
+        args.features,
+        args.scores,
+        with_scores=with_scores,
+        **options,
+        n_jobs=args.jobs,
+    )
+    _check_out(args, cohort.files)
+    print_reading(cohort)
+    summary.print_notes(cohort)
+    return model, cohort
 
 
 def _load_cohort(args: Namespace) -> Cohort:
@@ -187,7 +219,7 @@ def _check_out(args: Namespace, read: Any = ()) -> None:
     """Called before reading, and again once folders and patterns have given up their files."""
     named = [getattr(args, name, []) for name in ("features", "scores", "atlas")]
     single = _given(args, ("mask", "atlas_names")).values()
-    is_folder = args.command in ("demo", "evaluate")
+    is_folder = args.command in ("demo", "evaluate", "validate")
     check_destination(
         args.out,
         folder=is_folder,
@@ -207,6 +239,7 @@ def _fitting(args: Namespace, n_jobs: int | None) -> dict[str, Any]:
         "inner_cv": args.inner_folds,
         "graph": args.graph,
         "fas_params": _given(args, _FAS),
+        **_given(args, ("harmonize",)),
         "n_jobs": n_jobs,
         "random_state": args.seed,
     }

@@ -68,7 +68,11 @@ def _settings(recipe: Recipe) -> dict[str, str | None]:
         settings["Columns"] = listing(recipe.features, 20)
         settings[f"Divided by {recipe.icv}"] = listing(recipe.divided)
     return settings | {
+        "Events": ", ".join(
+            f"{name}={','.join(sides[1])}" for name, sides in recipe.diagnoses.items()
+        ),
         "Covariates": ", ".join(covariates),
+        "Site, which may be new or absent": recipe.site,
         "Id column": recipe.id,
         "Visit column": recipe.visit,
         "Id pattern": recipe.id_pattern,

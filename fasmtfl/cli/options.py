@@ -340,9 +340,13 @@ def _report(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="FILE",
         help="draw regional weights on a FreeSurfer annotation (repeat for the other hemisphere) "
-        "or a label image",
+        "or a label image; with images, name the clusters by a label image",
     )
-    add("--atlas-names", metavar="FILE", help="a label image's numbers and names, a pair per line")
+    add(
+        "--atlas-names",
+        metavar="FILE",
+        help="labels' numbers and names, a pair per line; alone, renames columns like AAL_073",
+    )
 
 
 def _title(add: Callable[..., Any]) -> None:

@@ -10,14 +10,26 @@ from fasmtfl.datasets import SimulatedCohort
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.images.atlas import Atlas
 from fasmtfl.io.messages import count
-from fasmtfl.io.recipe import ImageRecipe, Recipe
-from fasmtfl.report.answer import answer, enumeration, p_text
+from fasmtfl.io.recipe import ImageRecipe, Recipe, indicator_names
+from fasmtfl.report.answer import Answer, answer
 from fasmtfl.report.clusters import find_clusters, leading_clusters, primary_clusters
 from fasmtfl.report.folder import REPORT
+from fasmtfl.report.tables import accuracy_tables
+from fasmtfl.report.validation_answer import validation_answer
+from fasmtfl.report.wording import enumeration, p_text
 from fasmtfl.study.model import StudyModel
+from fasmtfl.study.results import Tested
+from fasmtfl.validation import Validation
 
 _TOP = 10
 _WIDEST_TABLE = 130
+_TITLES = {
+    "scores": "Accuracy",
+    "diagnoses": "Probabilities",
+    "within": "Within-site accuracy",
+    "calibration": "Calibration",
+    "cuts": "Probabilities of cuts",
+}
 
 
 def print_simulated(cohort: SimulatedCohort) -> None:
@@ -54,6 +66,8 @@ def print_analysis(analysis: Analysis, atlas: Atlas | None) -> None:
     folds = f"mean (sd) over {evaluation.settings['cv'] * evaluation.settings['repeats']} folds"
     _table(f"Correlation of predicted with observed, {folds}", evaluation.summary("correlation"))
     _table(f"Root mean squared error and normalised error, {folds}", evaluation.summary("error"))
+    if analysis.verdict.model is not None:
+        _print_accuracy(evaluation, analysis.verdict.model, ("diagnoses", "within", "cuts"))
     if analysis.versus is not None:
         _print_versus(analysis.versus)
     if analysis.permutation is not None:
@@ -63,10 +77,13 @@ def print_analysis(analysis: Analysis, atlas: Atlas | None) -> None:
         _print_clusters(analysis.linear_model, clusters)
     elif analysis.linear_model is not None:
         _print_features(analysis.linear_model, _marked_features(analysis))
-    found = answer(analysis)
-    say()
-    say_wrapped(("(Simulated data.) " if analysis.planted else "") + found.headline)
-    say_wrapped(" ".join(found.details))
+    _print_answer(answer(analysis), "(Simulated data.) " if analysis.planted else "")
+
+
+def print_validation(validation: Validation) -> None:
+    """The metrics with their intervals, and the answer."""
+    _print_accuracy(validation, validation.settings["models"][0], tuple(_TITLES))
+    _print_answer(validation_answer(validation))
 
 
 def print_model(model: StudyModel, recipe: Recipe) -> None:
@@ -92,9 +109,28 @@ def print_files(folder: str, files: list[str]) -> None:
 
 def print_predicted(cohort: Cohort, path: str) -> None:
     """For whom and where predictions were written."""
-    if gaps := int(cohort.X.isna().to_numpy().sum()):
+    site, levels = cohort.recipe.site or "", cohort.recipe.covariates
+    is_site = cohort.X.columns.isin(indicator_names(site, levels.get(site)))
+    if gaps := int(cohort.X.isna().sum()[~is_site].sum()):
         say(f"Filled {count(gaps, 'empty cell')} from the training subjects.")
-    say_wrapped(f"Wrote {enumeration(cohort.recipe.targets)} for {_subjects(cohort)} to {path}")
+    events = {name: " or ".join(sides[1]) for name, sides in cohort.recipe.diagnoses.items()}
+    names = [
+        f"{name} (the probability of {events[name]})" if name in events else name
+        for name in cohort.recipe.targets
+    ]
+    say_wrapped(f"Wrote {enumeration(names)} for {_subjects(cohort)} to {path}")
+
+
+def _print_answer(found: Answer, prefix: str = "") -> None:
+    say()
+    say_wrapped(prefix + found.headline)
+    say_wrapped(" ".join(found.details))
+
+
+def _print_accuracy(tested: Tested, model: str, names: tuple[str, ...]) -> None:
+    for name, table in accuracy_tables(tested, model).items():
+        if name in names:
+            _table(f"{_TITLES[name]} of {model}, with 95% intervals", table)
 
 
 def _subjects(cohort: Cohort) -> str:

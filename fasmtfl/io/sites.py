@@ -98,9 +98,12 @@ def site_covariate(
             raise ValueError(f"{text}.")
         roster.notes.append(Note("", "columns", text))
         return {}
-    text = f"took {name} as the site, so that the answer is about differences within its {{}}"
-    if roles.site_is_guessed:
-        text += f"; 'none' for {option('site')} turns that off"
+    how = (
+        f", going by its name; 'none' for {option('site')} turns that off"
+        if roles.site_is_guessed
+        else ""
+    )
+    text = f"took {name} as the site{how}. The answer is about differences within its {{}}"
     roster.notes.add("", "values", text, names, "level")
     by_site = pd.Series(roster.ids).groupby(sites, observed=True).agg(["size", "min"])
     return {name: by_site.sort_values(["size", "min"], ascending=[False, True]).index.tolist()}

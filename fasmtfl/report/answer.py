@@ -1,21 +1,20 @@
 """An analysis's result in plain words, for the top of the report and for the terminal."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.io.messages import count
+from fasmtfl.report.wording import NO_CHANGE, enumeration, p_clause, percent, significant
+from fasmtfl.study.accuracy import WITHIN
 from fasmtfl.study.models import BASELINE
 from fasmtfl.study.verdict import SIGNIFICANCE
 
-_SMALLEST_P = 0.001
 _SLIGHT = 0.05  # of a score's variance
 _MINOR = 0.25  # of a model's squared weights
-_NO_CHANGE = 0.0005  # it would print as 0.0%
+_MOST_SENTENCES = 4  # of one kind, one for each score
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,10 @@ def answer(analysis: Analysis) -> Answer:
     if analysis.verdict.model is None:
         return Answer("nothing", "No model that uses the features was evaluated.", [])
     finding, headline = _headline(analysis)
+    about_gain = _error, _size, _correlations, _untested
     details = [
-        " ".join([_error(analysis), _correlations(analysis), _untested(analysis)]).strip(),
+        " ".join(filter(None, [part(analysis) for part in about_gain])),
+        _offsets(analysis),
         _permutation(analysis),
         _features(analysis),
     ]
@@ -61,25 +62,9 @@ def answer_values(analysis: Analysis) -> dict[str, Any]:
         "headline": answer(analysis).headline,
         "biomarkers": analysis.named_features(),
         "simulated": analysis.planted is not None,
+        "site": analysis.evaluation.settings["site"],
         "scores": scores,
     }
-
-
-def enumeration(items: Iterable[Any], most: int = 6, word: str = "and") -> str:
-    """For example, "a, b and c", or "a, b and 7 more"."""
-    names = [str(item) for item in items]
-    if len(names) > most:
-        names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def p_text(p: float) -> str:
-    """A p-value as a table prints it."""
-    if np.isnan(p):
-        return "undefined"
-    if p < _SMALLEST_P:
-        return f"< {_SMALLEST_P}"
-    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def covariate_names(analysis: Analysis) -> list[str]:
@@ -91,10 +76,6 @@ def covariate_names(analysis: Analysis) -> list[str]:
 def feature_noun(analysis: Analysis) -> str:
     """What to call a column."""
     return analysis.cohort.recipe.noun if analysis.cohort else "feature"
-
-
-def _p(p: float) -> str:
-    return f"p {p_text(p)}" if p < _SMALLEST_P else f"p = {p_text(p)}"
 
 
 def _permuted_signal(analysis: Analysis) -> list[str]:
@@ -120,7 +101,8 @@ def _headline(analysis: Analysis) -> tuple[Literal["found", "unclear", "nothing"
 def _claim(analysis: Analysis, source: str, rival: str) -> str:
     verdict, scores = analysis.verdict, analysis.evaluation.settings["scores"]
     claimed = verdict.scores or scores
-    gains = _means(analysis, verdict.model, "R2") - _means(analysis, BASELINE, "R2")
+    r2 = f"R2{WITHIN}" if analysis.evaluation.settings["leave_site_out"] else "R2"
+    gains = _means(analysis, verdict.model, r2) - _means(analysis, BASELINE, r2)
     better = f"{'slightly ' if gains[claimed].max() < _SLIGHT else ''}better than {rival}"
     if not verdict.scores and len(scores) > 1:
         return (
@@ -144,30 +126,83 @@ def _error(analysis: Analysis) -> str:
     rival = "the covariates alone" if settings["covariates"] else "guessing the mean"
     gains = verdict.table.gain[verdict.scores]
     if 0 < len(gains) < len(verdict.table):
-        amounts = enumeration(f"{_percent(gain)} for {score}" for score, gain in gains.items())
+        amounts = enumeration(f"{percent(gain)} for {score}" for score, gain in gains.items())
         result = f"had less squared error than {rival}, by {amounts}"
-    elif abs(verdict.gain) < _NO_CHANGE and not verdict.found:
+    elif abs(verdict.gain) < NO_CHANGE and not verdict.found:
         result = f"had about the same error as {rival}"
     else:
         direction = "less" if verdict.gain > 0 else "more"
-        result = f"had {_percent(abs(verdict.gain))} {direction} squared error than {rival}"
+        result = f"had {percent(abs(verdict.gain))} {direction} squared error than {rival}"
+    place = "Within sites" if settings["leave_site_out"] else "On subjects"
     text = (
-        f"On subjects that it had not seen, the {verdict.model} model {result} ({_p(verdict.p)})."
+        f"{place} that it had not seen, the {verdict.model} model {result} ({p_clause(verdict.p)})."
     )
     return text if verdict.found else f"{text} A weak effect may need more subjects to show."
 
 
-def _percent(share: float) -> str:
-    return "under 0.1%" if share < _NO_CHANGE else f"{share:.{0 if share >= 0.1 else 1}%}"
-
-
 def _correlations(analysis: Analysis) -> str:
-    r = _means(analysis, analysis.verdict.model, "CC").dropna().sort_values(ascending=False)
-    if not analysis.verdict.found or r.empty:
+    settings, model = analysis.evaluation.settings, analysis.verdict.model
+    if not analysis.verdict.found:
         return ""
-    listed = enumeration(f"{value:z.2f} for {score}" for score, value in r.items())
+    r = _means(analysis, model, "CC").drop(settings["diagnoses"]).dropna()
+    auc, parts = _means(analysis, model, "AUC").dropna(), []
+    if len(r):
+        parts.append(f"correlate with the observed values at r = {_by_score(r)}")
+    if len(auc):
+        parts.append(f"have an AUC of {_by_score(auc)}")
     adjusted = ", which use the covariates too," if covariate_names(analysis) else ""
-    return f"Its predictions{adjusted} correlate with the observed values at r = {listed}."
+    if settings["leave_site_out"]:
+        own = [name for name in covariate_names(analysis) if name != settings["site"]]
+        subject = f"Within a site, its predictions{adjusted if own else ''}"
+    else:
+        subject = f"Its predictions{adjusted}"
+    text = f"{subject} {', and '.join(parts)}." if parts else ""
+    if settings["site"] and not settings["leave_site_out"]:
+        text += (
+            f" What the features add within sites has r = {_by_score(analysis.verdict.table.r)}."
+        )
+    return text
+
+
+def _by_score(values: pd.Series) -> str:
+    ordered = values.sort_values(ascending=False)
+    return enumeration(f"{value:z.2f} for {score}" for score, value in ordered.items())
+
+
+def _offsets(analysis: Analysis) -> str:
+    """How a model that was tested on whole sites carries to another."""
+    evaluation = analysis.evaluation
+    if not evaluation.settings["leave_site_out"]:
+        return ""
+    table = evaluation.subgroups
+    table = table[
+        (table.model == analysis.verdict.model) & (table.by == evaluation.settings["site"])
+    ]
+    pooled = evaluation.metrics.set_index(["model", "metric", "score"]).pooled
+    sentences = ["A new site also has an offset, its observed mean less the predicted one."]
+    for score in evaluation.settings["scores"][:_MOST_SENTENCES]:
+        offsets = table.value[(table.score == score) & (table.metric == "offset")]
+        within, total = (
+            pooled[analysis.verdict.model, name, score] for name in (f"rMSE{WITHIN}", "rMSE")
+        )
+        low, high = (significant(each, total) for each in (offsets.min(), offsets.max()))
+        sentences.append(
+            f"For {score} it ran from {low} to {high}, and took the error (rMSE) from "
+            f"{significant(within)} within sites to {significant(total)}."
+        )
+    return " ".join(sentences)
+
+
+def _size(analysis: Analysis) -> str:
+    if (size := analysis.size) is None or not analysis.verdict.found:
+        return ""
+    if size.table.empty:
+        return f"The gain is beyond {size.kind}, as {size.source} is a covariate."
+    shares = size.table.share[analysis.verdict.scores or size.table.index].dropna()
+    amounts = [
+        f"{'all' if share >= 1 else f'{share:.0%}'} for {score}" for score, share in shares.items()
+    ]
+    return f"Of that gain, {size.kind} alone would give {enumeration(amounts)}." if amounts else ""
 
 
 def _untested(analysis: Analysis) -> str:
@@ -187,10 +222,10 @@ def _permutation(analysis: Analysis) -> str:
         return ""
     subject = f"A test with {count(test.settings['n_permutations'], 'permutation')}"
     if signal := _permuted_signal(analysis):
-        return f"{subject} finds signal for {enumeration(signal)} ({_p(test.p_value)})."
+        return f"{subject} finds signal for {enumeration(signal)} ({p_clause(test.p_value)})."
     if not test.can_reach(SIGNIFICANCE):
         return f"{subject} is too small to find anything; it needs at least 19."
-    return f"{subject} finds no signal ({_p(test.p_value)})."
+    return f"{subject} finds no signal ({p_clause(test.p_value)})."
 
 
 def _features(analysis: Analysis) -> str:

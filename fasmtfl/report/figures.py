@@ -1,30 +1,53 @@
 """Which charts an analysis has the results for, and their sizes."""
 
 from functools import partial
+from itertools import islice
 
 from matplotlib.figure import Figure
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.io.recipe import ImageRecipe
 from fasmtfl.report import plots
+from fasmtfl.report.file_names import file_names
 from fasmtfl.report.gallery import NARROW, WIDTH, Gallery
-from fasmtfl.study.models import BASELINE
+from fasmtfl.report.plot_scores import MOST_LEVELS
+from fasmtfl.report.tables import subgroup_metrics
+from fasmtfl.study.results import Tested
 
 TOP_FEATURES = 20
+MOST_FORESTS = 5
 
 
 def draw_charts(gallery: Gallery, analysis: Analysis) -> None:
-    """Add every figure that is not on the brain."""
+    """Add the figures that only an analysis has, but for those on the brain."""
     _performance(gallery, analysis)
     _features(gallery, analysis)
     _tuning(gallery, analysis)
 
 
+def draw_accuracy(gallery: Gallery, tested: Tested, model: str) -> dict[str, str]:
+    """Add one model's predictions, calibration and forest plots, and name the last by score."""
+    scores, cuts = tested.settings["scores"], tested.cut_metrics
+    gallery.panels("predictions", partial(plots.plot_predictions, tested, model=model), scores, 1)
+    names = [*scores, *cuts.score[cuts.model == model].unique()]
+    gallery.panels("calibration", partial(plots.plot_calibration, tested, model=model), names, 1)
+    if not (subgroups := tested.study.subgroups):
+        return {}
+    n_rows = sum(min(len(levels.categories), MOST_LEVELS) for levels in subgroups.values())
+    forests = {score: f"subgroups_{name}" for score, name in file_names(scores).items()}
+    forests = dict(islice(forests.items(), MOST_FORESTS))
+    for score, name in forests.items():
+        figure = Figure(figsize=(WIDTH, 0.55 + 0.16 * n_rows), layout="constrained")
+        metrics = subgroup_metrics(tested, score)
+        for metric, ax in zip(metrics, figure.subplots(1, len(metrics), sharey=True), strict=True):
+            plots.plot_subgroups(tested, score, model, metric=metric, ax=ax)
+        gallery.add(name, figure)
+    return forests
+
+
 def _performance(gallery: Gallery, analysis: Analysis) -> None:
     evaluation, best = analysis.evaluation, analysis.verdict.model
     scores, n_models = evaluation.settings["scores"], len(evaluation.settings["models"])
-    draw = partial(plots.plot_predictions, evaluation, model=best or BASELINE)
-    gallery.panels("predictions", draw, scores, 1)
     if best is not None:
         draw = partial(plots.plot_comparison, evaluation)
         gallery.single("comparison", draw, 0.4 + 0.22 * n_models, NARROW)

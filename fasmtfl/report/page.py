@@ -1,13 +1,10 @@
 """`report.html`: one file that needs no network, filled from the templates beside this module."""
 
-import platform
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fasmtfl import __version__
 from fasmtfl.analysis import Analysis
 from fasmtfl.blend.estimator import BlendCV
 from fasmtfl.io.images.atlas import Atlas, match_regions
@@ -17,38 +14,38 @@ from fasmtfl.io.storage.output import PathLike, check_destination
 from fasmtfl.report.answer import (
     answer,
     covariate_names,
-    enumeration,
-    feature_noun,
 )
 from fasmtfl.report.atlas import check_drawable
 from fasmtfl.report.brain_figures import draw_brains
 from fasmtfl.report.clusters import TOP_CLUSTERS, leading_clusters, primary_clusters
 from fasmtfl.report.figures import TOP_FEATURES, draw_charts
-from fasmtfl.report.gallery import MOST_SCORES, open_gallery
+from fasmtfl.report.gallery import open_gallery
 from fasmtfl.report.maps import FALSE_DISCOVERY_RATE, MOST_BRAINS, PATTERN_THRESHOLD
 from fasmtfl.report.plot_features import MOST_CORRELATED
 from fasmtfl.report.render import records, write_page
+from fasmtfl.report.sections import shared_values
+from fasmtfl.report.tables import effect_cells
+from fasmtfl.report.validation_page import validation_values
+from fasmtfl.report.wording import enumeration
 from fasmtfl.study.models import BASELINE, MODELS
 from fasmtfl.study.results import Evaluation
-from fasmtfl.study.verdict import SIGNIFICANCE, judge
+from fasmtfl.study.verdict import judge
+from fasmtfl.validation import Validation
 
 _MOST_GROSS = 200
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 _CONSTANTS = {
     "BASELINE": BASELINE,
     "FALSE_DISCOVERY_RATE": FALSE_DISCOVERY_RATE,
     "MODELS": MODELS,
     "MOST_BRAINS": MOST_BRAINS,
     "MOST_CORRELATED": MOST_CORRELATED,
-    "MOST_SCORES": MOST_SCORES,
     "PATTERN_THRESHOLD": PATTERN_THRESHOLD,
-    "SIGNIFICANCE": SIGNIFICANCE,
     "TOP_CLUSTERS": TOP_CLUSTERS,
 }
 
 
 def write_report(
-    analysis: Analysis | Evaluation,
+    analysis: Analysis | Evaluation | Validation,
     path: PathLike,
     *,
     atlas: Atlas | None = None,
@@ -59,8 +56,8 @@ def write_report(
 
     Parameters
     ----------
-    analysis : from `analyze`. The result of `evaluate`, which must include the `covariates` model,
-        gives a shorter report, without the features and the cohort's notes.
+    analysis : from `analyze` or `validate`. The result of `evaluate`, which must include the
+        `covariates` model, gives a shorter report, without the features and the participants.
     path : the exact path to write. The file appears whole or not at all.
     atlas : from `load_atlas`, to draw the weights of regional features on the brain, or to name
         the regions of clusters of voxels.
@@ -70,15 +67,15 @@ def write_report(
     if isinstance(analysis, Evaluation):
         models = analysis.settings["models"]
         analysis = Analysis(analysis, judge(analysis), models, analysis.warnings)
-    if not isinstance(analysis, Analysis):
-        raise ValueError("write_report takes the result of analyze or of evaluate.")
+    if not isinstance(analysis, Analysis | Validation):
+        raise ValueError("write_report takes the result of analyze, evaluate or validate.")
     inputs = analysis.cohort.files if analysis.cohort else ()
     check_destination(path, overwrite=overwrite, inputs=inputs)
     write_analysis(analysis, path, atlas=atlas, title=title, overwrite=overwrite)
 
 
 def write_analysis(
-    analysis: Analysis,
+    analysis: Analysis | Validation,
     path: PathLike,
     *,
     atlas: Atlas | None,
@@ -87,16 +84,23 @@ def write_analysis(
     overwrite: bool = False,
 ) -> None:
     """Write the page, and with a `figure_folder` each of its figures as a file there."""
+    if isinstance(analysis, Validation):
+        with open_gallery(figure_folder) as gallery:
+            values = validation_values(gallery, analysis, title)
+        write_page("validation.html.j2", values, path, overwrite=overwrite)
+        return
     if analysis.cohort:
         check_drawable(analysis.cohort, atlas)
     with open_gallery(figure_folder) as gallery:
+        model = analysis.verdict.model or BASELINE
+        shared = shared_values(gallery, analysis.evaluation, model, analysis.cohort)
         draw_charts(gallery, analysis)
         brains = draw_brains(gallery, analysis, atlas)
     values = {
         "title": title or f"Predicting {enumeration(analysis.evaluation.settings['scores'], 5)}",
-        "figures": gallery.sources,
         "brains": brains,
         "atlas": atlas,
+        **shared,
         **_CONSTANTS,
         **_results(analysis),
         **_features(analysis, atlas),
@@ -110,7 +114,7 @@ def _results(analysis: Analysis) -> dict[str, Any]:
     return {
         "analysis": analysis,
         "answer": answer(analysis),
-        "settings": evaluation.settings,
+        "warnings": analysis.warnings,
         "best": analysis.verdict.model,
         "means": evaluation.metrics.set_index(["model", "score", "metric"])["mean"].to_dict(),
         "correlation_table": evaluation.summary("correlation"),
@@ -119,6 +123,9 @@ def _results(analysis: Analysis) -> dict[str, Any]:
         "by_score": records(analysis.verdict.table.reset_index()),
         "versus": records(analysis.versus),
         "permutations": records(analysis.permutation.table if analysis.permutation else None),
+        "effects": None
+        if analysis.effects is None
+        else effect_cells(analysis.effects, evaluation.settings["site"]),
         "blend": _blend_weights(analysis),
     }
 
@@ -136,7 +143,6 @@ def _features(analysis: Analysis, atlas: Atlas | None) -> dict[str, Any]:
     top = kept.head(TOP_FEATURES)
     clusters = primary_clusters(analysis, atlas)
     return {
-        "noun": feature_noun(analysis),
         "owner": analysis.linear_model,
         "named": analysis.named_features(),
         "n_kept": len(kept),
@@ -153,7 +159,6 @@ def _features(analysis: Analysis, atlas: Atlas | None) -> dict[str, Any]:
 def _methods(analysis: Analysis) -> dict[str, Any]:
     evaluation, cohort = analysis.evaluation, analysis.cohort
     grid = cohort.recipe.grid if cohort and isinstance(cohort.recipe, ImageRecipe) else None
-    libraries = [*_LIBRARIES, *(["nibabel"] if grid else [])]
     chosen = evaluation.chosen.drop(columns="fold").melt(["model", "score"], var_name="setting")
     chosen = chosen.dropna().sort_values(
         "model", key=lambda names: names.map(evaluation.settings["models"].index), kind="stable"
@@ -161,14 +166,9 @@ def _methods(analysis: Analysis) -> dict[str, Any]:
     ranges = chosen.groupby(["model", "setting"], sort=False).value
     tuning = ranges.agg(["median", "min", "max"]).reset_index()
     return {
-        "cohort": cohort,
-        "grid": grid,
         "voxel_sizes": voxel_sizes(grid.affine).tolist() if grid else [],
         "covariates": covariate_names(analysis),
-        "n_subjects": evaluation.settings["n_people"],
         "imputed": evaluation.imputed.sort_values(ascending=False, kind="stable"),
         "gross": records(evaluation.gross.head(_MOST_GROSS)),
         "tuning": records(tuning[tuning["max"] > 0]),
-        "version": __version__,
-        "versions": {"Python": platform.python_version()} | {n: version(n) for n in libraries},
     }

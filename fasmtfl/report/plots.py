@@ -7,11 +7,18 @@ from fasmtfl.report.plot_features import (
     plot_stability,
     plot_weights,
 )
-from fasmtfl.report.plot_scores import plot_comparison, plot_permutations, plot_predictions
+from fasmtfl.report.plot_scores import (
+    plot_calibration,
+    plot_comparison,
+    plot_permutations,
+    plot_predictions,
+    plot_subgroups,
+)
 from fasmtfl.report.plot_tuning import plot_cv_surface, plot_path
 
 __all__ = [
     "plot_brain",
+    "plot_calibration",
     "plot_comparison",
     "plot_correlation_histogram",
     "plot_correlation_matrix",
@@ -21,5 +28,6 @@ __all__ = [
     "plot_predictions",
     "plot_regions",
     "plot_stability",
+    "plot_subgroups",
     "plot_weights",
 ]

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fasmtfl.io.messages import count
 from fasmtfl.io.storage.output import PathLike, atomic_file
-from fasmtfl.report.answer import enumeration, p_text
+from fasmtfl.report.wording import enumeration, number, p_text, significant
 
 
 def write_page(
@@ -28,8 +27,10 @@ def make_environment() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
+    environment.filters.update(count=count, enumeration=enumeration, p=p_text, minus=_with_minus)
     environment.filters.update(
-        count=count, enumeration=enumeration, p=p_text, number=_number, significant=_significant
+        number=lambda *given: _with_minus(number(*given)),
+        significant=lambda value: _with_minus(significant(value)),
     )
     return environment
 
@@ -39,9 +40,5 @@ def records(table: pd.DataFrame | None) -> list[dict[Any, Any]]:
     return [] if table is None else table.to_dict("records")
 
 
-def _number(value: float, digits: str = "z.2f") -> str:
-    return "undefined" if np.isnan(value) else f"{value:{digits}}".replace("-", "\N{MINUS SIGN}")
-
-
-def _significant(value: float) -> str:
-    return _number(value, ",.0f" if abs(value) >= 100 else "#.3g" if value else "g")
+def _with_minus(numbers: str) -> str:
+    return numbers.replace("-", "\N{MINUS SIGN}")

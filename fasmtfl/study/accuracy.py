@@ -51,7 +51,7 @@ class HeldOut:
             np.stack([self.Y, self.predicted + 0 * self.Y], axis=1),
         )
         observed = ~np.isnan(self.Y)
-        counts = members @ observed * (members @ (observed * self._is_first[:, None]) > 1)
+        counts = members @ observed * (members @ (observed * self.is_first[:, None]) > 1)
         counts[0] = 0
         totals = members @ np.nan_to_num(pairs).reshape(len(pairs), -1)
         means = ratio(totals.reshape(len(totals), 2, -1), counts[:, None])
@@ -70,7 +70,7 @@ class HeldOut:
 
     def labels(self, metrics: Sequence[str]) -> list[tuple[str, str, int]]:
         """The score, the metric and the observed cells behind each value of `measure`."""
-        names, counts = [*self.scores, ALL_SCORES], count_observed(self.Y[self._is_first]).tolist()
+        names, counts = [*self.scores, ALL_SCORES], count_observed(self.Y[self.is_first]).tolist()
         counts.append(sum(counts))
         return [
             (names[k], metric, counts[k]) for metric in metrics for k in self._scores_of(metric)
@@ -140,7 +140,8 @@ class HeldOut:
         return found
 
     @cached_property
-    def _is_first(self) -> Mask:
+    def is_first(self) -> Mask:
+        """For each position, whether its row has no earlier one."""
         return ~pd.Index(self.rows).duplicated()
 
     @cached_property

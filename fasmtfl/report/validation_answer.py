@@ -1,0 +1,85 @@
+"""A validation's result in plain words, for the top of its report and for the terminal."""
+
+import numpy as np
+import pandas as pd
+
+from fasmtfl.io.messages import count
+from fasmtfl.report.answer import Answer
+from fasmtfl.report.wording import enumeration, p_clause, with_interval
+from fasmtfl.study.verdict import SIGNIFICANCE
+from fasmtfl.validation import Validation
+
+FAR = 0.5  # training standard deviations, beyond what rounding may account for
+_MOST_SCORES = 4  # that get sentences of their own
+
+
+def validation_answer(validation: Validation) -> Answer:
+    """Whether the predictions follow the new scores, how closely, and how far off they are."""
+    scores, evidence = validation.settings["scores"], validation.evidence
+    figures = validation.metrics.set_index(["score", "metric"])
+    followed = evidence.index[evidence.p <= SIGNIFICANCE].tolist()
+    adjusted = adjusted_for(validation)
+    beyond = f", beyond {enumeration(adjusted, 4)}" if adjusted else ""
+    details = [_of_score(validation, figures.loc[score], score) for score in scores[:_MOST_SCORES]]
+    details += filter(None, [_shift(validation)])
+    if not followed:
+        which = enumeration(scores, word="or") if len(scores) < 3 else "any score"
+        return Answer(
+            "nothing",
+            f"In the new cohort the predictions do not clearly follow {which}{beyond}.",
+            details,
+        )
+    headline = f"In the new cohort the predictions follow {enumeration(followed)}{beyond}."
+    if others := [score for score in scores if score not in followed]:
+        headline += f" For {enumeration(others)} that is not clear."
+    if poor := [score for score in followed if not figures.pooled[score, "R2"] > 0]:
+        headline += f" But for {enumeration(poor)} they err more than this cohort's own mean would."
+    return Answer("unclear" if poor else "found", headline, details)
+
+
+def adjusted_for(validation: Validation) -> list[str]:
+    """The model's covariates as the user named them, and the new cohort's site."""
+    cohort, recipe = validation.cohort, validation.cohort.recipe
+    names = [name for name in recipe.covariates or cohort.covariates if name != recipe.site]
+    return [*map(str, names), *filter(None, [cohort.site])]
+
+
+def far_features(shift: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `Validation.shift` whose means have clearly moved."""
+    return shift[shift["shift"].abs() > FAR + shift.rounding]
+
+
+def _of_score(validation: Validation, figures: pd.DataFrame, score: str) -> str:
+    def figure(metric: str) -> str:
+        return with_interval(metric, *figures.loc[metric, ["pooled", "lower", "upper"]])
+
+    def excludes(metric: str, value: float) -> bool:
+        return bool(figures.lower[metric] > value or figures.upper[metric] < value)
+
+    if score in validation.settings["diagnoses"]:
+        text = f"{score}: the AUC is {figure('AUC')} and the Brier score {figure('Brier')}"
+    else:
+        text = f"{score}: r is {figure('CC')} and the mean absolute error {figure('MAE')}"
+    p = validation.evidence.p[score]
+    text += "." if np.isnan(p) else f"; {p_clause(p)}."
+    if excludes("offset", 0):
+        side = "low" if figures.pooled["offset"] > 0 else "high"
+        text += f" Predictions are too {side}, with an offset of {figure('offset')}."
+    if excludes("slope", 1) and figures.pooled["slope"] > 0:
+        side = "little" if figures.pooled["slope"] > 1 else "much"
+        text += f" They vary too {side}, with a slope of {figure('slope')}."
+    if "coverage" in figures.index:
+        level = f"{100 * validation.settings['level']:g}%"
+        text += f" Intervals meant to hold {level} of the values hold {figure('coverage')}."
+    return text
+
+
+def _shift(validation: Validation) -> str:
+    if (shift := validation.shift) is None:
+        return ""
+    far, noun = far_features(shift), validation.cohort.recipe.noun
+    away = f"over {FAR} training standard deviations from the training mean"
+    if far.empty:
+        return f"No {noun}'s mean lies clearly {away}."
+    leading = "" if noun == "voxel" else f", led by {enumeration(far.feature[:3])}"
+    return f"In {len(far):,} of the {count(len(shift), noun)} the mean lies {away}{leading}."
