@@ -140,7 +140,7 @@ def cuts(options):
 
 
 def covers(n, seed):
-    """Whether each interval holds what the model fitted on those people achieves on 4,000 others."""
+    """Whether each interval holds what the model of those people achieves on thousands more."""
     cohort = make_cohort(n + 4000, 20, 2, seed=seed)
     Y = cohort.Y.set_axis(["score", "dx"], axis=1)
     Y["dx"] = 1.0 * (Y.dx < Y.dx.quantile(0.3))

@@ -122,7 +122,9 @@ def validate(
         predictions=predictions,
         metrics=metric_tables({label: held}, _METRICS, folds, seed)[0],
         warnings=list(dict.fromkeys(str(each.message) for each in caught))
-        + describe_copies(whole.copies)
+        + describe_copies(
+            whole.copies, "Each pair counts as one person in the intervals and tests."
+        )
         + describe_rare_events(study.Y, study.scores),
         settings=settings | {"simulated": isinstance(X, SimulatedCohort)},
         study=study,

@@ -83,11 +83,13 @@ def test_the_manuals_commands_parse():
     blocks = re.findall(r"```sh\n(.*?)```", "".join(pages).replace("\\\n", ""), re.DOTALL)
     lines = re.findall(r"^fasmtfl (.*)", "".join(blocks), re.MULTILINE)
     used = {parse(shlex.split(line, comments=True)).command for line in lines}
-    assert used == {"demo", "inspect", "evaluate", "fit", "predict"}
+    assert used == {"demo", "inspect", "evaluate", "fit", "predict", "validate"}
 
 
 def test_evaluate_writes_what_the_library_computes(cohort, run):
-    status, out, err = run(f"evaluate {STUDY} {QUICK} --models mtfl,ridge --seed 3 --out results")
+    status, out, err = run(
+        f"evaluate {STUDY} {QUICK} --models mtfl,ridge --seed 3 --site none --out results"
+    )
     assert (status, err) == (0, "")
     scored = cohort.Y.notna().any(axis=1)
     expected = evaluate(
@@ -135,7 +137,7 @@ def test_options_reach_the_analysis(cohort, run):
         "laplacian penalty",
         "exceeds 0.3 in magnitude and whose partial",
         "only each link&#39;s sign",
-        "19 permutations of whole groups within blocks",
+        "19 permutations of whole groups within sites",
         "candidates for lambda1 were 5 and 10",
         "included age and site without a penalty",
     ]:
@@ -156,7 +158,7 @@ def test_demo_is_labelled_and_never_replaces_an_earlier_one(tmp_path, monkeypatc
 
 
 def test_fit_and_predict_match_the_library(cohort, run):
-    assert run(f"fit {STUDY} --jobs 1 --out model")[0] == 0
+    assert run(f"fit {STUDY} --jobs 1 --site none --out model")[0] == 0
     cohort.X.iloc[[7], ::-1].to_csv("new.csv")
     assert run("predict model new.csv --out plain")[0] == 0
     assert run("predict model new.csv --intervals 0.8 --out bounded")[0] == 0

@@ -70,7 +70,7 @@ def test_metrics_follow_from_the_predictions(cohort, result):
     r = [part.observed.corr(part.predicted) for _, part in adas.groupby("fold")]
     table = result.metrics.set_index(["model", "score", "metric"]).sort_index()
     expected = [np.mean(r), np.std(r, ddof=1), adas.observed.corr(adas.predicted), len(adas), 4]
-    np.testing.assert_allclose(table.loc["ridge", "ADAS", "CC"], expected)
+    np.testing.assert_allclose(table.loc["ridge", "ADAS", "CC"][:5], expected)
     errors = (cells.observed - cells.predicted) ** 2 / cells.score.map(cohort.Y.var(ddof=0))
     assert table.loc["ridge", "all", "nMSE"]["mean"] == pytest.approx(
         errors.groupby(cells.fold).mean().mean()

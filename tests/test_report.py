@@ -204,5 +204,5 @@ def test_the_primary_model_leads_and_the_rest_is_folded(tmp_path):
 def test_the_references_are_those_that_the_text_cites(data, tmp_path):
     write_report(judged(*data, cv=2), tmp_path / "page")
     text = (tmp_path / "page").read_text("utf-8")
-    assert re.findall(r'<li id="ref-(\w+)"', text) == ["holm", "mccullagh", "nadeau"]
+    assert re.findall(r'<li id="ref-(\w+)"', text) == ["collins", "holm", "mccullagh", "nadeau"]
     assert "52(3), 239\N{EN DASH}281. doi:10.1023/A:1024068626366" in Page(tmp_path / "page").text

@@ -51,7 +51,7 @@ def exclusions(roster: Roster) -> list[tuple[str, int]]:
 
     wholes = [source.whole for source in roster.features]
     lost = 0 if wholes == roster.features else n_rows(wholes) - n_rows(roster.features)
-    before = [("by a condition on the rows, or a failed quality check", lost)] if lost else []
+    before = [("failing a condition or a quality check", lost)] if lost else []
     return before + roster.exclusions
 
 

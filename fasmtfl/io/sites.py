@@ -91,12 +91,10 @@ def site_covariate(
         roster.notes.append(Note("", "values", f"found only one {name}", names))
         return {}
     if len(names) > _MOST_SITES * np.count_nonzero(sites.codes >= 0):
-        text = (
-            f"{name} has {len(names):,} values in {count(len(roster), 'row')}, too many for a site"
-        )
+        text = f"with {len(names):,} values in {count(len(roster), 'row')}, too many for a site"
         if not roles.site_is_guessed:
-            raise ValueError(f"{text}.")
-        roster.notes.append(Note("", "columns", text))
+            raise ValueError(f"{name!r} is a column {text}.")
+        roster.notes.add("", "columns", f"left out {{}} {text}", [name])
         return {}
     how = (
         f", going by its name; 'none' for {option('site')} turns that off"

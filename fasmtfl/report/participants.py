@@ -22,7 +22,7 @@ def flow(cohort: Cohort) -> list[tuple[str, int, int]]:
     steps = [("With features", 0, left)]
     for reason, n in cohort.exclusions:
         left -= n
-        steps.append((f"Left out {reason}", n, left))
+        steps.append((reason[:1].upper() + reason[1:], n, left))
     return steps
 
 
@@ -103,13 +103,12 @@ def _cells(part: pd.DataFrame, shown: pd.Index) -> Iterator[tuple[str, str]]:
                 yield f"{name}: {row.level}", f"{row.n:,} ({row.share:.0%})" if row.n else "0"
             elif row.n:
                 yield name, f"{significant(row.mean)} ({significant(row.sd)})"
-                yield (
-                    f"{name}, range",
-                    " to ".join(
-                        significant(end, max(-row.min, row.max)) for end in (row.min, row.max)
-                    ),
-                )
+                yield f"{name}, range", f"{_short(row.min)} to {_short(row.max)}"
             else:
                 yield from [(name, "none"), (f"{name}, range", "none")]
         if missing := rows.missing.iloc[0]:
             yield f"{name}, missing", f"{missing:,}"
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value.is_integer() else significant(value)

@@ -27,6 +27,7 @@ _FIRST_FALSE, _THEN_FALSE = 0.02, 0.1
 # many values of its own to tell a copy, and where most values are common, a near copy.
 _OWN_FOR_COPY, _OWN_FOR_NEAR = 4, 20
 _RARE = 0.05  # the share of rows up to which a value counts as a row's own
+KEPT_TOGETHER = "Each pair stays in one fold."
 _NAMED = 5
 _SAME = 1e-6  # a squared distance that is rounding error
 _CACHED_ROWS = 8  # whose neighbours' values stay in the processor's cache
@@ -47,18 +48,15 @@ def find_copies(X: Features, columns: Indices, units: Indices) -> Indices:
     )
 
 
-def describe_copies(ids: Sequence[tuple[Any, Any]], split: bool = False) -> list[str]:
-    """A sentence that names the first pairs, if any. Given folds may have `split` some."""
+def describe_copies(ids: Sequence[tuple[Any, Any]], effect: str = KEPT_TOGETHER) -> list[str]:
+    """Sentences that name the first pairs, if any, and say what was done about them."""
     if not ids:
         return []
     start = "1 pair of rows looks" if len(ids) == 1 else f"{len(ids):,} pairs of rows look"
     named = [f"{a} and {b}" for a, b in ids[:_NAMED]] + ["..."] * (len(ids) > _NAMED)
-    end = (
-        "The folds that were given split some, which flatters every model."
-        if split
-        else "Each pair stays in one fold."
-    )
-    return [f"{start} like copies, or like repeat scans of one person ({'; '.join(named)}). {end}"]
+    return [
+        f"{start} like copies, or like repeat scans of one person ({'; '.join(named)}). {effect}"
+    ]
 
 
 def _ranked(X: Features, columns: Indices) -> tuple[Floats, Indices]:

@@ -23,7 +23,7 @@ from fasmtfl.study.accuracy import (
     SCORE_METRICS,
     WITHIN_METRICS,
 )
-from fasmtfl.study.copies import describe_copies
+from fasmtfl.study.copies import KEPT_TOGETHER, describe_copies
 from fasmtfl.study.data import Study, check_study, gappy_columns
 from fasmtfl.study.models import DEFAULT_MODELS, Settings, batches, check_settings, make_models
 from fasmtfl.study.outcomes import Cut, check_cuts, describe_rare_events, level_cuts
@@ -33,6 +33,8 @@ from fasmtfl.study.results import Evaluation
 from fasmtfl.study.splits import Splits, split_study
 from fasmtfl.study.tables import held_out_cuts, held_out_scores, metric_tables, prediction_table
 from fasmtfl.study.unusual import describe_gross, gross_cells
+
+_SPLIT = "The folds that were given split some, which flatters every model."
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def cross_validate(
         ),
         gross=gross,
         warnings=describe_gross(gross)
-        + describe_copies(study.copies, _splits_a_unit(study, folds))
+        + describe_copies(study.copies, _SPLIT if _splits_a_unit(study, folds) else KEPT_TOGETHER)
         + splits.warnings
         + _score_warnings(study, folds)
         + describe_rare_events(study.Y, study.scores)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 
 from fasmtfl.core.arrays import Features, Indices
 from fasmtfl.core.stored import Key, Stored
@@ -14,6 +15,8 @@ from fasmtfl.study.preparation.covariates import CovariateFilling
 from fasmtfl.study.preparation.harmonization import Harmonization
 from fasmtfl.study.preparation.imputation import RoundedImputation
 from fasmtfl.study.preparation.step import Step
+
+_FEWEST_AT_A_SITE = 3  # people
 
 STEPS: tuple[type[Step], ...] = (Bounds, CovariateFilling, RoundedImputation)
 HARMONIZING_STEPS: tuple[type[Step], ...] = (*STEPS[:-1], Harmonization, STEPS[-1])
@@ -62,9 +65,17 @@ def prepare(
     if rows is None and study.site is not None:
         rows = study.in_order()
     training, steps = study.take(rows), []
+    _forget_small_sites(training)
     complete_rows = training.complete_rows()
     for kind in kinds:
         steps.append(kind.fit(training))
         steps[-1].apply(training.X)
     rows = np.arange(len(study.Y)) if rows is None else rows
     return Prepared(training, Preparation(steps), complete_rows, study, rows)
+
+
+def _forget_small_sites(training: Study) -> None:
+    """What a model learned of such a site would be its people's own values."""
+    if (sites := training.sites) is not None and len(training.site_columns):
+        sizes = pd.Series(training.people).groupby(sites).transform("nunique").to_numpy()
+        training.X[np.ix_(sizes < _FEWEST_AT_A_SITE, training.site_columns)] = np.nan

@@ -18,7 +18,6 @@ from fasmtfl.study.data import Study
 from fasmtfl.study.preparation.covariates import site_numbers
 from fasmtfl.study.preparation.step import Step
 
-_FEWEST_PEOPLE = 3  # at a site; fewer have no spread to speak of, and would be their own means
 _FEWEST_FEATURES = 3  # to learn a prior from
 _CONSTANT = 1e-12  # a site's variance, as a share of the feature's mean square
 _ROUNDS = 30
@@ -43,15 +42,14 @@ class Harmonization(Step, kind="harmonization"):
         marks, n_columns = training.site_columns, len(training.features)
         kept = np.setdiff1d(training.covariates, marks)
         numbers = site_numbers(training.X, marks)
-        sizes = [len(np.unique(training.units[numbers == k])) for k in range(len(marks) + 1)]
-        sites = np.flatnonzero(np.greater_equal(sizes, _FEWEST_PEOPLE))
+        sites = np.unique(numbers[numbers >= 0])
         lines = np.zeros((1 + len(kept), n_columns))
         shifts, factors = (
             np.zeros((len(marks) + 2, n_columns)),
             np.ones((len(marks) + 2, n_columns)),
         )
         if len(sites) > 1:
-            rows = np.flatnonzero(np.isin(numbers, sites))
+            rows = np.flatnonzero(numbers >= 0)
             regression = _Regression(
                 numbers[rows] == sites[:, None], training.X[np.ix_(rows, kept)]
             )
