@@ -11,6 +11,7 @@ import pandas as pd
 
 from fasmtfl.blend.estimator import BlendCV
 from fasmtfl.core.checks import check_choice, check_count
+from fasmtfl.core.courses import Courses
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.shared import Shared
 from fasmtfl.datasets import SimulatedCohort
@@ -35,11 +36,11 @@ from fasmtfl.study.models import (
     batches,
     check_settings,
     label_models,
+    make_model,
     make_models,
 )
 from fasmtfl.study.outcomes import check_cuts, describe_rare_events
 from fasmtfl.study.permutation import PermutationTest, plan_permutations
-from fasmtfl.study.preparation import prepare
 from fasmtfl.study.results import Evaluation
 from fasmtfl.study.size import SizeAlone, size_alone
 from fasmtfl.study.splits import split_study
@@ -285,7 +286,7 @@ def predict_cohort(
     -------
     A row per subject: `id`, `visit` if there are visits, and a column per score. With a `level`,
     `<score>_lower` and `<score>_upper` follow, and then the `predict_probability` of the cuts
-    `above` and `below`. Only a `StudyModel` can give those.
+    `above` and `below`. Only a `StudyModel` can give those. A prognosis adds `<score>_per_year`.
     """
     if not isinstance(model, StudyModel):
         _require_plain_use(cohort, level, bool(above or below))
@@ -297,14 +298,26 @@ def predict_cohort(
     X = cohort.X if hasattr(model, "feature_names_in_") else cohort.X.to_numpy()
     scores, n = cohort.recipe.targets, len(X)
     keys = {"id": cohort.X.index} | ({} if cohort.visits is None else {"visit": cohort.visits})
-    parts = [pd.DataFrame(keys), pd.DataFrame(model.predict(X).reshape(n, -1), columns=scores)]
+    predicted = pd.DataFrame(model.predict(X).reshape(n, -1), columns=scores)
+    parts = [pd.DataFrame(keys), predicted]
     if level is not None:
         bounds = np.stack(model.predict_interval(X, level), axis=-1).reshape(n, -1)
         names = [f"{score}_{side}" for score in scores for side in ("lower", "upper")]
         parts.append(pd.DataFrame(bounds, columns=names))
+    if cohort.courses:
+        parts.append(_in_course(predicted, cohort.courses))
     if above or below:
         parts.append(model.predict_probability(X, above, below).reset_index(drop=True))
     return pd.concat(parts, axis=1)
+
+
+def _in_course(predicted: pd.DataFrame, courses: Courses) -> pd.DataFrame:
+    """The predictions as change per year. An event that has happened already is made certain."""
+    values = predicted[courses.names].to_numpy()
+    has_happened = (courses.is_event & (courses.first == 1)).repeat(len(courses.horizons), axis=1)
+    predicted[courses.names] = np.where(has_happened, 1, values)
+    changes = pd.DataFrame(courses.yearly_change(values), columns=courses.names)
+    return changes.dropna(axis=1, how="all").add_suffix("_per_year")
 
 
 def _require_plain_use(cohort: Cohort, level: float | None, has_cuts: bool) -> None:
@@ -415,7 +428,7 @@ def _path(model: FASMTFLCV | None, study: Study, settings: Settings) -> Path | N
         return None
     if not 0 < model.lambda1_ <= model.lambda_max_:
         return None
-    data = prepare(study, None, settings.steps).study
+    data = make_model(BASELINE, study, settings).prepare(study).study
     lambda1s = np.geomspace(model.lambda_max_, _PATH_BEYOND * model.lambda1_, _PATH_POINTS)
     shape = {name: getattr(model, name) for name in _STRUCTURE}
     shape |= {"covariates": model.covariate_columns_, "thin": model.graph_thinned_}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.checks import check_choice, check_count, check_number
@@ -117,6 +118,9 @@ _ATLAS_SIZE = 319
 _SHARED_NOISE = 0.4  # the correlation between the scores' unexplained parts
 _RESCAN = 0.02  # a measure's relative change between visits
 _RETEST = 0.3  # a score's change between visits, in sd
+# A year's decline in sd of the score: its mean, and its spread from each source.
+_DECLINE, _BY_MEASURES, _BY_ABILITY, _BY_CHANCE = 0.2, 0.15, 0.05, 0.13
+_ATROPHY = 0.15  # a planted measure's relative change for one sd of decline
 _MAX_CELLS = 10**9
 
 
@@ -139,6 +143,8 @@ def make_cohort(
     *,
     signal: str = "focal",
     visits: int = 1,
+    decline: bool = False,
+    dropout: float = 0,
     missing: float = 0,
     seed: int = 0,
 ) -> SimulatedCohort:
@@ -153,7 +159,12 @@ def make_cohort(
     n_scores : the first five are the paper's, and further ones are variations on them.
     signal : "focal" makes the scores depend on ten measures, "diffuse" a little on all of them,
         and "none" on none.
-    visits : rows per subject, under one id. They differ only by the error of measurement.
+    visits : rows per subject, under one id. Without `decline` they differ only by the error of
+        measurement.
+    decline : whether the visits are a year apart, with scores that worsen at a rate which the
+        signal's measures foretell. The index is then the id and the visit: `bl`, `m12`, ...
+    dropout : about the chance of leaving for good before each later visit; it is higher for those
+        who did worse at the last.
     missing : the chance that a score cell is NaN.
     seed : the same seed gives the same cohort, and the same `X` whatever the signal.
 
@@ -165,6 +176,8 @@ def make_cohort(
     p, t = check_count("n_features", n_features), check_count("n_scores", n_scores)
     check_choice("signal", signal, ("focal", "diffuse", "none"))
     check_number("missing", missing, 0, 1)
+    if (check_number("dropout", dropout, 0, 1) or decline) and check_count("visits", visits) < 2:
+        raise ValueError("decline and dropout need visits to be 2 or more.")
     if n * check_count("visits", visits) * (max(p, _ATLAS_SIZE) + t) + p * t > _MAX_CELLS:
         raise ValueError(f"A simulated cohort can have at most {_MAX_CELLS:,} cells.")
     rng = np.random.default_rng(check_count("seed", seed, 0))
@@ -180,10 +193,25 @@ def make_cohort(
         explained = _standardize(_standardize(X.to_numpy()) @ effects)
     else:
         explained = np.zeros((n, t))
-    Y = _scores(rng, explained, visits).set_axis(ids.repeat(visits))
+    years = np.tile(np.arange(visits, dtype=np.float64), n)
+    rates = _rates(rng, explained) if decline else np.zeros((n, t))
+    lost = rates.repeat(visits, axis=0) * years[:, None]
+    abilities = _abilities(rng, explained, visits, years * (_BY_ABILITY if decline else 0.0)) - lost
+    Y = _scores(abilities).set_axis(ids.repeat(visits))
     if visits > 1:
         X = X.iloc[np.arange(n).repeat(visits)] * np.exp(rng.normal(0, _RESCAN, (len(Y), p)))
-    return SimulatedCohort(X, Y.mask(rng.random(Y.shape) < missing), biomarkers)
+    Y = Y.mask(rng.random(Y.shape) < missing)
+    if decline:
+        signs = np.sign([_BIOMARKERS[name] for name in biomarkers])
+        X[biomarkers] *= np.exp(-_ATROPHY * np.outer(lost.mean(axis=1), signs))
+        codes = [f"m{12 * year}" if year else "bl" for year in range(visits)]
+        X.index = Y.index = pd.MultiIndex.from_product([ids, codes], names=["id", "visit"])
+    if dropout:
+        chances = expit(logit(dropout) - abilities.mean(axis=1).reshape(n, visits) / 2)
+        leaves = rng.random((n, visits)) < chances
+        stays = (leaves.cumsum(axis=1) - leaves == 0).ravel()
+        X, Y = X[stays], Y[stays]
+    return SimulatedCohort(X, Y, biomarkers)
 
 
 def _standardize(values: Floats) -> Floats:
@@ -254,19 +282,34 @@ def _cortical(
     return columns
 
 
-def _scores(rng: np.random.Generator, explained: Floats, visits: int) -> pd.DataFrame:
+def _rates(rng: np.random.Generator, explained: Floats) -> Floats:
+    """Each person's yearly decline in each score, but for what their ability adds."""
+    own = _mix(
+        (1, rng.standard_normal((len(explained), 1))), (0.7, rng.normal(size=explained.shape))
+    )
+    return _DECLINE - _BY_MEASURES * explained + _BY_CHANCE * own
+
+
+def _abilities(rng: np.random.Generator, explained: Floats, visits: int, fanning: Floats) -> Floats:
+    """(rows, scores) standard normal values, whose differences each row's `fanning` widens."""
     n, t = explained.shape
     shared = (_SHARED_NOISE**0.5, rng.standard_normal(n))
-    scales = list(_SCORES.items())
-    columns = {}
+    best_rs, columns = [scale[-1] for scale in _SCORES.values()], []
     for k in range(t):
-        copy, position = divmod(k, len(scales))
-        name, (mean, sd, top, best_r) = scales[position]
-        r = best_r if explained[:, k].any() else 0
+        r = best_rs[k % len(best_rs)] if explained[:, k].any() else 0
         noise = _mix(shared, (np.sqrt(1 - _SHARED_NOISE), rng.standard_normal(n)))
         ability = _mix((r, explained[:, k]), (np.sqrt(1 - r**2), noise)).repeat(visits)
+        ability *= 1 + fanning
         if visits > 1:
             ability = _mix((1, ability), (_RETEST, rng.standard_normal(len(ability))))
-        score = mean + sd * ability
-        columns[f"{name}_{copy + 1}" if copy else name] = score.clip(0, top).round()
+        columns.append(ability)
+    return np.column_stack(columns)
+
+
+def _scores(abilities: Floats) -> pd.DataFrame:
+    scales, columns = list(_SCORES.items()), {}
+    for k, ability in enumerate(abilities.T):
+        copy, position = divmod(k, len(scales))
+        name, (mean, sd, top, _) = scales[position]
+        columns[f"{name}_{copy + 1}" if copy else name] = (mean + sd * ability).clip(0, top).round()
     return pd.DataFrame(columns)

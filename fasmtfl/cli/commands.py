@@ -42,9 +42,18 @@ from fasmtfl.study.cluster import dask_cluster
 from fasmtfl.study.data import check_study
 from fasmtfl.validation import validate
 
-_READING = ("id", "visit", "id_pattern", "where", "missing", "recode", "images", "site")
+_READING = ("id", "visit", "id_pattern", "where", "missing", "recode", "images", "site", "time")
 _LABELS = ("groups", "by", "positive")
-_TRAINING = ("targets", "covariates", "categorical", "blocks", "include", "exclude")
+_TRAINING = (
+    "targets",
+    "covariates",
+    "categorical",
+    "horizons",
+    "first_scores",
+    "blocks",
+    "include",
+    "exclude",
+)
 _IMAGES = ("mask", "voxel_size", "smooth", "icv")
 _OF_COHORTS = (*_READING, *_LABELS, *_TRAINING, *_IMAGES)
 _FAS = ("penalty", "threshold", "weighted", "thin", "lambda1s", "lambda2s", "ridges")

@@ -73,6 +73,7 @@ def _settings(recipe: Recipe) -> dict[str, str | None]:
         ),
         "Covariates": ", ".join(covariates),
         "Site, which may be new or absent": recipe.site,
+        "Time column": recipe.time,
         "Id column": recipe.id,
         "Visit column": recipe.visit,
         "Id pattern": recipe.id_pattern,

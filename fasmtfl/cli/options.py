@@ -194,6 +194,7 @@ def _inputs(parser: argparse.ArgumentParser, scores: str) -> Callable[..., Any]:
         metavar="COL",
         help="the site's column (default: one named as a site or scanner), or `none`",
     )
+    add("--time", metavar="COL", help="for a prognosis, a column of dates, days, months or years")
     add("--images", metavar="COL", help="a column of the features' table that holds image paths")
     return add
 
@@ -203,6 +204,14 @@ def _training_inputs(
 ) -> Callable[..., Any]:
     add = _inputs(parser, "a table or BIDS folder with scores, covariates and groups")
     add("--targets", **_NAMES, required=needs_targets, help="the scores to predict")
+    add("--horizons", **_NAMES, help="predict the targets so many months after the first scan")
+    add(
+        "--no-first-scores",
+        dest="first_scores",
+        action="store_false",
+        default=None,
+        help="with horizons, do not make the targets' first values covariates",
+    )
     add("--covariates", **_NAMES, help="columns that every model fits without a penalty")
     add("--categorical", **_NAMES, help="covariates whose numbers are labels")
     _labels(add)

@@ -11,7 +11,7 @@ from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.images.atlas import Atlas
 from fasmtfl.io.messages import count
 from fasmtfl.io.recipe import ImageRecipe, Recipe, indicator_names
-from fasmtfl.report.answer import Answer, answer
+from fasmtfl.report.answer import Answer, answer, spoken_covariates
 from fasmtfl.report.clusters import find_clusters, leading_clusters, primary_clusters
 from fasmtfl.report.folder import REPORT
 from fasmtfl.report.tables import accuracy_tables
@@ -27,6 +27,7 @@ _TITLES = {
     "scores": "Accuracy",
     "diagnoses": "Probabilities",
     "within": "Within-site accuracy",
+    "changes": "Accuracy of the change per year",
     "calibration": "Calibration",
     "cuts": "Probabilities of cuts",
 }
@@ -52,7 +53,7 @@ def print_cohort(cohort: Cohort) -> None:
     print_notes(cohort)
     features = count(cohort.X.shape[1] - len(cohort.covariates), cohort.recipe.noun)
     scores = enumeration(f"{name} ({count(n, 'value')})" for name, n in cohort.Y.count().items())
-    covariates = enumeration(cohort.recipe.covariates, 12)
+    covariates = enumeration(spoken_covariates(cohort.recipe), 12)
     beyond = f" Covariates: {covariates}." if covariates else ""
     say_wrapped(f"Using {_subjects(cohort)} and {features} to predict {scores}.{beyond}")
 
@@ -67,7 +68,9 @@ def print_analysis(analysis: Analysis, atlas: Atlas | None) -> None:
     _table(f"Correlation of predicted with observed, {folds}", evaluation.summary("correlation"))
     _table(f"Root mean squared error and normalised error, {folds}", evaluation.summary("error"))
     if analysis.verdict.model is not None:
-        _print_accuracy(evaluation, analysis.verdict.model, ("diagnoses", "within", "cuts"))
+        _print_accuracy(
+            evaluation, analysis.verdict.model, ("diagnoses", "within", "changes", "cuts")
+        )
     if analysis.versus is not None:
         _print_versus(analysis.versus)
     if analysis.permutation is not None:

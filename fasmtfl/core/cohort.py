@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+from fasmtfl.core.courses import Courses
+
 MARKS = "fasmtfl"  # the key in `X.attrs` that lists which of covariates and groups its cohort has
 
 
@@ -21,9 +23,8 @@ class Inputs:
     visits: Any = None
     people: Any = None
     subgroups: Any = None  # by column, a pandas Categorical
-    site: str | None = (
-        None  # which of those is the site; it also stands before the "=" of its indicators in X
-    )
+    site: str | None = None  # which of those is the site; its indicators in X are named after it
+    courses: Courses | None = None  # in a prognosis, the visits behind Y
 
 
 class AnyCohort(ABC):

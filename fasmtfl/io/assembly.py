@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.cohort import AnyCohort, Inputs
+from fasmtfl.core.courses import Courses
 from fasmtfl.io.anatomy import total_volume
 from fasmtfl.io.cells import Texts
 from fasmtfl.io.head_size import divisors
@@ -43,6 +45,9 @@ class Cohort(AnyCohort):
     subgroups : for the site and each column of `by`, each row's level.
     exclusions : each reason for which rows with features were left out, and how many.
     volumes : the "head" and "lesion" volumes that the files have, to compare a model with.
+    courses : in a prognosis, each person's first scores and later visits; else None.
+    follow_up : in a prognosis, by id: `months` from the scan to the last score, and the first
+        scores. It includes those who were left out for having no later score.
     """
 
     X: pd.DataFrame
@@ -62,17 +67,21 @@ class Cohort(AnyCohort):
     subgroups: dict[str, pd.Categorical] = field(default_factory=dict)
     exclusions: list[tuple[str, int]] = field(default_factory=list)
     volumes: dict[str, pd.Series] = field(default_factory=dict)
+    courses: Courses | None = None
+    follow_up: pd.DataFrame | None = None
 
     @classmethod
     def of_tables(cls, X: pd.DataFrame, Y: pd.DataFrame) -> Self:
-        """Features and scores that come from no file."""
+        """Features and scores from no file. A second level of their index is the visit."""
+        visits = X.index.get_level_values(1).to_numpy(object) if X.index.nlevels > 1 else None
+        X, Y = (table.set_axis(table.index.get_level_values(0)) for table in (X, Y))
         heads = [name for name in X if total_volume(column_key(str(name))) == "head"]
         return cls(
             X=X,
             Y=Y,
             groups=None,
             blocks=None,
-            visits=None,
+            visits=visits,
             covariates=[],
             graph="correlation",
             standardize=True,
@@ -95,7 +104,16 @@ class Cohort(AnyCohort):
             self.people,
             self.subgroups,
             self.site,
+            self._courses_of_scores(),
         )
+
+    def _courses_of_scores(self) -> Courses | None:
+        """A cohort whose Y was changed after reading must not be fitted to the visits it had."""
+        courses, Y = self.courses, self.Y.to_numpy(dtype=np.float64)
+        if courses is None or courses.names != list(self.Y) or len(courses.first) != len(Y):
+            return None
+        is_as_read = np.array_equal(Y, courses.at_horizons(), equal_nan=True)
+        return courses if is_as_read else courses.with_horizons_only(Y)
 
     @property
     def n_people(self) -> int:
@@ -157,5 +175,5 @@ def assemble(
         files=list(dict.fromkeys(map(Path, [*sources.files, *images]))),
         people=None if (people == roster.ids).all() else people,
         reading=describe_files(roster, sources.roles, features, n_voxels, people),
-        exclusions=exclusions(roster),
+        exclusions=exclusions(roster, sources.roles),
     )

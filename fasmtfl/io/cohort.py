@@ -1,10 +1,12 @@
 """From a study's files to aligned features, scores and groups."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fasmtfl.core.cohort import MARKS
 from fasmtfl.io.assembly import (
@@ -33,14 +35,17 @@ from fasmtfl.io.namesakes import (
     note_mixed_releases,
     separate_quantities,
 )
+from fasmtfl.io.outcomes import read_outcomes
 from fasmtfl.io.paths import Paths, find_files
 from fasmtfl.io.people import find_people
+from fasmtfl.io.prognosis import first_scans, first_values, with_first_scores
 from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
 from fasmtfl.io.roles import Roles, require_columns
-from fasmtfl.io.scores import read_scores, require_values
+from fasmtfl.io.scores import require_values
 from fasmtfl.io.sites import NO_SITE, new_site_columns, read_sites, read_subgroups, site_covariate
 from fasmtfl.io.sources import Sources, read_sources
 from fasmtfl.io.storage.output import PathLike
+from fasmtfl.io.times import check_horizons, split_time
 from fasmtfl.io.values import NumberReader
 
 
@@ -59,6 +64,9 @@ def load_cohort(
     site: str | None = None,
     by: Names = (),
     positive: Any = None,
+    horizons: Any = None,
+    time: str | None = None,
+    first_scores: bool = True,
     missing: Any = None,
     recode: Any = None,
     include: Names = (),
@@ -90,6 +98,11 @@ def load_cohort(
         default it is one named as a site or scanner; "none" turns that off.
     by : columns, such as sex, for whose levels results are also given.
     positive : the event of a target that is a diagnosis: `{"dx": "AD"}` or `"dx=AD,MCI"`.
+    horizons : months after each person's first usable scan, such as `[12, 24]`. They make the
+        study a prognosis, with a row for each person and a score such as `ADAS13@24` for each.
+    time : a column of dates, days, months or years, if the visits' codes do not give the time.
+        A unit may follow, as in `"since_scan:years"`.
+    first_scores : whether a prognosis has the targets' values at the scan among its covariates.
     missing : codes for a missing value, for all columns (`[-4, -1]`) or some
         (`{"IQ": -9999}`, `"IQ=-9999"`). `"none"` declares that there are none.
     recode : the numbers that some text stands for: `{"age": {"89+": 90}}` or `"age:89+=90"`.
@@ -117,6 +130,9 @@ def load_cohort(
         by=as_list(by),
         blocks=blocks,
         site=site,
+        horizons=check_horizons(horizons),
+        time=split_time(time)[0],
+        time_unit=split_time(time)[1],
         icv=icv,
         images=images,
         id=id,
@@ -130,9 +146,12 @@ def load_cohort(
     roles = sources.roles
     reader = NumberReader(*_declared(sources, missing, recode), notes)
     reader.require_declared_columns(sources.tables)
-    roster = _join(sources, reader, notes, checks_all=targets is None)
     for_images = {"mask": mask, "voxel_size": voxel_size, "smooth": smooth}
     column = path_column(sources, [k for k, v in for_images.items() if v is not None])
+    if roles.horizons:
+        candidates = [] if column else choose_features(sources, reader, Notes())
+        sources = first_scans(sources, reader, partial(_keep_usable, column, candidates))
+    roster = _join(sources, reader, notes, checks_all=targets is None)
     if column and (roles.include or roles.exclude):
         raise ValueError(f"Choose voxels with {option('mask')}, not by patterns of columns.")
     names = [] if column else choose_features(sources, reader, notes)
@@ -140,28 +159,32 @@ def load_cohort(
     paths: list[Path] = []
     with reader.doubts.settled():
         # Scores and features decide which rows stay.
-        Y, diagnoses = read_scores(roster, roles.targets, _events(sources, positive))
+        outcomes = read_outcomes(roster, roles, _events(sources, positive))
         keep_rows_with_icv(roster, icv)
         if column:
             paths = image_paths(roster, column)
         else:
             names, measures = read_measures(roster, names)
-        Y = Y.loc[roster.keys.index]
+        outcomes = outcomes.of_rows(roster)
+        if outcomes.courses and first_scores:
+            roles = with_first_scores(roles, outcomes.courses)
         sites = read_sites(roster, roles)
         of_site, levels = site_covariate(roster, roles, sites), find_levels(roster, roles)
         levels |= {name: own for name, own in of_site.items() if name not in levels}
         subgroups = read_subgroups(roster, roles, sites if of_site else None)
         columns = encode(roster, levels)
-        require_values({**Y, **columns})
+        require_values({**outcomes.Y, **columns})
     people = find_people(roster, roles)
     group_labels = read_groups(roster, roles.groups, people)
     block_labels = read_blocks(roster, blocks)
     ranges = rounded_ranges(list(columns), np.transpose(list(columns.values()))) if columns else {}
     shared: dict[str, Any] = {
-        "targets": list(Y),
+        "targets": list(outcomes.Y),
         "covariates": levels,
         "site": next(iter(of_site), None),
-        "diagnoses": diagnoses,
+        "diagnoses": outcomes.diagnoses,
+        "horizons": list(roles.horizons),
+        "time": time,
         "id": id,
         "visit": visit,
         "id_pattern": id_pattern,
@@ -184,7 +207,6 @@ def load_cohort(
         recipe = TableRecipe(features=names, icv=icv, divided=divided, ranges=ranges, **shared)
         X, graph = measures_with_covariates(roster, recipe, measures, columns), "correlation"
     cohort = assemble(roster, sources, recipe, X, people, [*paths, *filter(None, [mask])])
-    Y = Y.set_axis(cohort.X.index)
     # Repeated ids keep rows together by themselves.
     needs_groups = group_labels is not None and (roles.groups or cohort.people is not None)
     parts = {"covariates": cohort.covariates, "groups": needs_groups}
@@ -192,13 +214,15 @@ def load_cohort(
         cohort.X.attrs[MARKS] = marks
     return replace(
         cohort,
-        Y=Y,
+        Y=outcomes.Y.set_axis(cohort.X.index),
         groups=group_labels,
         blocks=block_labels,
         graph=graph,
         site=recipe.site,
         subgroups=subgroups,
         volumes=total_volumes(roster, icv),
+        courses=outcomes.courses,
+        follow_up=outcomes.follow_up,
     )
 
 
@@ -212,6 +236,7 @@ def load_new_subjects(
     by: Names = (),
     groups: Names | None = None,
     positive: Any = None,
+    time: str | None = None,
     id: str | None = None,
     visit: str | None = None,
     id_pattern: str | None = None,
@@ -231,13 +256,14 @@ def load_new_subjects(
     site : the site's column, if it is not named as in training. With "none", or with no such
         column, every row is taken to come from a new site.
     by, groups, positive : with scores, as for `load_cohort`.
-    id, visit, id_pattern, where, images, n_jobs : as for `load_cohort`.
+    time, id, visit, id_pattern, where, images, n_jobs : as for `load_cohort`.
     missing, recode : for these files, besides what was declared for the training data.
 
     Returns
     -------
     A `Cohort` whose X has the training columns in their order, and whose Y has those of
-    the model's scores that the files have, or no columns.
+    the model's scores that the files have, or no columns. For a prognosis it has each person's
+    first usable scan.
     """
     notes = Notes()
     if not isinstance(recipe, ImageRecipe | TableRecipe):
@@ -248,6 +274,9 @@ def load_new_subjects(
         groups=as_list(groups),
         by=as_list(by),
         site=site if recipe.site or with_scores else NO_SITE,
+        horizons=recipe.horizons,
+        time=split_time(time)[0],
+        time_unit=split_time(time)[1],
         icv=icv,
         images=images,
         id=id,
@@ -255,7 +284,9 @@ def load_new_subjects(
         id_pattern=parse_pattern(id_pattern),
     )
     remembered = Roles(
-        targets=recipe.targets if with_scores else (),
+        targets=list(recipe.target_columns()) if with_scores else (),
+        time=split_time(recipe.time)[0],
+        time_unit=split_time(recipe.time)[1],
         site=recipe.site,
         id=recipe.id,
         visit=recipe.visit,
@@ -277,18 +308,26 @@ def load_new_subjects(
             raise ValueError("This model was trained on tables, but these features are images.")
         sources = label_as_trained(sources, recipe.features)
         require_columns(recipe.features, [source.table for source in sources.features], most=50)
-    roster = _join(sources, reader, notes)
+    column = (
+        path_column(sources, ["images"], recipe.images) if isinstance(recipe, ImageRecipe) else None
+    )
+    if recipe.horizons:
+        names = [] if column else recipe.feature_names()
+        sources = first_scans(sources, reader, partial(_keep_usable, column, names))
+    roster, roles = _join(sources, reader, notes), sources.roles
     paths: list[Path] = []
-    roles = sources.roles
     with reader.doubts.settled():
-        Y, _ = read_scores(roster, roles.targets, _events(sources, positive), recipe.diagnoses)
+        outcomes = read_outcomes(roster, roles, _events(sources, positive), recipe)
         keep_rows_with_icv(roster, icv)
-        if isinstance(recipe, ImageRecipe):
-            column = path_column(sources, ["images"], recipe.images)
-            assert column is not None  # given an option for images, it finds one or raises
+        if column:
             paths = image_paths(roster, column)
         else:
             measures = read_new_measures(roster, recipe.feature_names())
+        outcomes = outcomes.of_rows(roster)
+        if recipe.horizons and not with_scores:
+            outcomes = replace(
+                outcomes, courses=first_values(roster, recipe.horizons, recipe.target_columns())
+            )
         sites = read_sites(roster, roles)
         columns = encode(roster, {k: v for k, v in recipe.covariates.items() if k != recipe.site})
         columns |= new_site_columns(roster, recipe, sites)
@@ -303,11 +342,20 @@ def load_new_subjects(
     cohort = assemble(roster, sources, recipe, X, people, paths)
     return replace(
         cohort,
-        Y=Y.loc[roster.keys.index].set_axis(cohort.X.index),
+        Y=outcomes.Y.set_axis(cohort.X.index),
+        courses=outcomes.courses,
+        follow_up=outcomes.follow_up,
         groups=group_labels,
         site=next((name for name in subgroups if keys_of([name]) == keys_of([roles.site])), None),
         subgroups=subgroups,
     )
+
+
+def _keep_usable(column: str | None, features: list[str], roster: Roster) -> None:
+    if column:
+        roster.keep(pd.notna(roster.labels(column, lasting=False)), "without an image")
+    else:
+        read_measures(roster, features)
 
 
 def _events(sources: Sources, positive: Any) -> list[tuple[str, str]]:

@@ -37,6 +37,7 @@ class Roster:
         self.name = listing((source.table.name for source in features), 2)
         self.stacks = stacks(features)
         self.has_visits = any(source.visits is not None for source in features)
+        self.is_prognosis = any(source.months is not None for source in features)
         self._rows: dict[Source, pd.Series] = {}  # each table's rows, by the index of `keys`
         self.keys = self._list_rows()
         self.exclusions: list[tuple[str, int]] = []  # each reason, and the rows that it took
@@ -73,6 +74,17 @@ class Roster:
         """Each row's visit, if the features have visits."""
         return self.keys["visit"].to_numpy(copy=True) if self.has_visits else None
 
+    @property
+    def months(self) -> Floats:
+        """In a prognosis, when each row is from, by the first of its tables of features to say."""
+        months = np.full(len(self), np.nan)
+        for source in reversed(self.features):
+            if source.months is not None:
+                places, rows = self.pairs(source)
+                times = pd.Series(source.months[rows], places).groupby(level=0).min().dropna()
+                months[times.index] = times
+        return months
+
     def _by_visit(self, source: Source) -> bool:
         return self.has_visits and source.visits is not None
 
@@ -104,7 +116,7 @@ class Roster:
         """Leave out the other rows, with a note that gives the reason."""
         if not rows.any():
             raise ValueError(f"No subject is left in {self.name}: all {len(self)} are {reason}.")
-        noun = "visit" if self.has_visits else "subject"
+        noun = "visit" if self.has_visits and not self.is_prognosis else "subject"
         self.notes.add(self.name, "subjects", f"left out {{}} {reason}", self.describe(~rows), noun)
         self.keys = self.keys[rows]
         if not rows.all():
@@ -179,12 +191,26 @@ class Roster:
         found = []
         for source, position in dated:
             rows = self._rows_of_people(source)
+            if self.is_prognosis:
+                rows = self._by_the_scan(source, rows)
             column = read(source.table, [position], rows)[:, 0]
-            found.append(pd.Series(column, source.subjects[rows], column.dtype))
-        lasting = sole_values(pd.concat(found)).reindex(self.keys["subject"]).to_numpy()
-        text = f"took {name} from the person's other visits, which agree, in {{}}"
-        self.notes.add("", "values", text, self.describe(gaps & pd.notna(lasting)), "row")
-        return np.where(gaps, lasting, values)
+            times = np.zeros(len(rows)) if source.months is None else source.months[rows]
+            part = {"value": pd.Series(column, dtype=column.dtype), "months": times}
+            found.append(pd.DataFrame(part).set_axis(source.subjects[rows]))
+        others = pd.concat(found).sort_values("months", kind="stable")["value"]
+        lasting = others.groupby(level=0).last() if self.is_prognosis else sole_values(others)
+        filled = lasting.reindex(self.keys["subject"]).to_numpy()
+        which = "last visit before the scan" if self.is_prognosis else "other visits, which agree,"
+        text = f"took {name} from the person's {which} in {{}}"
+        self.notes.add("", "values", text, self.describe(gaps & pd.notna(filled)), "row")
+        return np.where(gaps, filled, values)
+
+    def _by_the_scan(self, source: Source, rows: Indices) -> Indices:
+        """Those of these rows that are known to be no later than their person's scan."""
+        if source.months is None:
+            return rows[:0]
+        scans = pd.Series(self.months, self.keys["subject"]).groupby(level=0).min()
+        return rows[source.months[rows] <= scans[source.subjects[rows]].to_numpy()]
 
     def measures(self, names: Sequence[str]) -> Floats:
         """Columns of the tables of features as numbers, with the scans of one visit averaged."""

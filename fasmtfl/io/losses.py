@@ -33,7 +33,7 @@ def account_for_losses(roster: Roster, roles: Roles, checks_all: bool) -> None:
     for source in roster.others:
         if source.is_filter or source.table.has_any(keys_of(roles.read)) or checks_all:
             # Covariates that were recorded at another visit are not lost.
-            by_visit = source.table.has_any(keys_of(roles.targets))
+            by_visit = source.table.has_any(keys_of(roles.targets)) and not roles.horizons
             _require_match(roster, [source], roster.name, roster.keys, by_visit)
             _note_unmatched(roster, source, by_visit)
             if by_visit:
@@ -43,15 +43,17 @@ def account_for_losses(roster: Roster, roles: Roles, checks_all: bool) -> None:
             _keep_chosen(roster, source)
 
 
-def exclusions(roster: Roster) -> list[tuple[str, int]]:
+def exclusions(roster: Roster, roles: Roles) -> list[tuple[str, int]]:
     """Each reason for which rows with features were left out, in order, and how many."""
+    on = ["subject"] if roles.horizons else ["subject", "visit"]
+    reason = "without a usable scan" if roles.horizons else "failing a condition or a quality check"
 
     def n_rows(sources: list[Source]) -> int:
-        return len(pd.concat([s.keys()[["subject", "visit"]] for s in sources]).drop_duplicates())
+        return len(pd.concat([s.keys()[on] for s in sources]).drop_duplicates())
 
     wholes = [source.whole for source in roster.features]
     lost = 0 if wholes == roster.features else n_rows(wholes) - n_rows(roster.features)
-    before = [("failing a condition or a quality check", lost)] if lost else []
+    before = [(reason, lost)] if lost else []
     return before + roster.exclusions
 
 

@@ -31,7 +31,7 @@ _DATE_OR_WORD = re.compile(r"[\W_](.*[a-z].*|(19|20)\d\d[\W_]?\d\d[\W_]?\d\d)")
 
 def find_people(roster: Roster, roles: Roles) -> Texts:
     """For each row, a label that all rows of its person share: the id, if that is the person's."""
-    keys = _person_keys(roster, roles)
+    keys = person_keys(roster, roles)
     if (keys == roster.keys["subject"]).all() and pd.Index(keys).is_unique:
         return roster.ids
     first = _first_rows(keys)
@@ -50,7 +50,8 @@ def _as_written(key: str, id: str) -> str:
     return key
 
 
-def _person_keys(roster: Roster, roles: Roles) -> Texts:
+def person_keys(roster: Roster, roles: Roles) -> Texts:
+    """For each row, a key that all rows of its person share."""
     subjects = roster.keys["subject"].to_numpy()
     labellings = list(_person_columns(roster))
     if not labellings:

@@ -103,5 +103,7 @@ def _id_origin(source: Source) -> str:
 def _visit_origin(source: Source) -> str:
     if source.visits is None:
         return ""
+    if source.months is not None and source.visit_column is None:
+        return "by its time"
     is_named = source.visit_column is None or source.table.is_listing
     return "from the names" if is_named else repr(source.visit_name)

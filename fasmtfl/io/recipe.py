@@ -62,6 +62,8 @@ class Recipe(Stored, ABC):
     covariates : each covariate's levels, the reference first, or None if it is a number.
     site : which of the covariates is the site, or None.
     diagnoses : for each target that is one, the values that are no event and those that are.
+    horizons : in a prognosis, the months after the scan; its targets are named as `ADAS13@24`.
+    time : the column of the visits' times, with any unit, if the user named one.
     id, visit : the columns that the user named for these parts.
     id_pattern : the pattern that finds the person in a scan's name.
     missing : the declared (glob of columns, code) pairs.
@@ -82,6 +84,8 @@ class Recipe(Stored, ABC):
     )
     site: Annotated[str | None, Key("site")] = None
     diagnoses: Annotated[dict[str, Diagnosis], Key("diagnoses")] = field(default_factory=dict)
+    horizons: Annotated[list[float], Key("horizons")] = field(default_factory=list)
+    time: Annotated[str | None, Key("time")] = None
     id: Annotated[str | None, Key("id")] = None
     visit: Annotated[str | None, Key("visit")] = None
     id_pattern: Annotated[str | None, Key("id_pattern")] = None
@@ -100,6 +104,13 @@ class Recipe(Stored, ABC):
     @abstractmethod
     def feature_names(self) -> list[str]:
         """The names of the columns of X that are not covariates."""
+
+    def target_columns(self) -> dict[str, Diagnosis | None]:
+        """The columns that the targets are read from, each with its values if it is a diagnosis."""
+        return {
+            name.rpartition("@")[0] if self.horizons else name: self.diagnoses.get(name)
+            for name in self.targets
+        }
 
     def covariate_columns(self) -> list[str]:
         """The names of the encoded covariates: one per number, and per level after the first."""

@@ -26,6 +26,9 @@ class Roles:
     blocks: str | None = None
     site: str | None = None
     site_is_guessed: bool = False
+    horizons: Sequence[float] = ()
+    time: str | None = None
+    time_unit: str | None = None
     icv: str | None = None
     images: str | None = None
     id: str | None = None
@@ -40,7 +43,7 @@ class Roles:
     @property
     def reserved(self) -> list[str]:
         """Those that cannot also be features. Asking for subgroups does not change the model."""
-        single = [self.site, self.blocks, self.icv, self.images]
+        single = [self.site, self.blocks, self.time, self.icv, self.images]
         return [name for name in [*self.targets, *self.covariates, *self.groups, *single] if name]
 
     @property
@@ -64,12 +67,20 @@ class Roles:
 
 def check_roles(roles: Roles) -> None:
     """Refuse a column with two parts that exclude each other."""
-    parts = [*roles.targets, *roles.covariates, *filter(None, [roles.id])]
+    if roles.time and not roles.horizons:
+        raise ValueError(f"{option('time')} is for a prognosis, so it needs {option('horizons')}.")
+    # In a prognosis, a target as a covariate is its first value.
+    covariates = [
+        n
+        for n in roles.covariates
+        if not roles.horizons or column_key(n) not in keys_of(roles.targets)
+    ]
+    parts = [*roles.targets, *covariates, *filter(None, [roles.id])]
     keys = [column_key(name) for name in parts]
     if twice := [name for name in parts if keys.count(column_key(name)) > 1]:
         raise ValueError(f"{twice[0]!r} is named twice among the targets, covariates and id.")
-    covariates = keys_of([*roles.covariates, *roles.by, roles.site])
-    if strays := [name for name in roles.categorical if column_key(name) not in covariates]:
+    labelled = keys_of([*roles.covariates, *roles.by, roles.site])
+    if strays := [name for name in roles.categorical if column_key(name) not in labelled]:
         raise ValueError(f"{strays[0]!r} of {option('categorical')} is not one of the covariates.")
 
 

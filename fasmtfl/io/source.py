@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fasmtfl.core.arrays import Floats
 from fasmtfl.io.cells import Texts
 from fasmtfl.io.messages import Notes
 from fasmtfl.io.table import Table
@@ -25,6 +26,7 @@ class Source:
     labels: Texts
     visits: Texts | None
     screening: NDArray[np.bool_]  # rows that only stand in for a baseline row
+    months: Floats | None = None  # in a prognosis, when each row is from
     is_filter: bool = False  # whether a row of the cohort needs a row here to stay
     always_chosen: frozenset[str] = frozenset()  # people who pass that filter at every visit
     before_choice: "Source | None" = None  # with the rows that conditions left out

@@ -45,8 +45,8 @@ def read_sources(
 ) -> Sources:
     """Read and identify every table, and keep the rows that meet the conditions.
 
-    The id, visit, pattern, site and targets of `remembered` are used where none is given, and
-    need not fit.
+    The id, visit, pattern, site, time and targets of `remembered` are used where none is given,
+    and need not fit.
     """
     conditions, roles = parse_where(where), given
     if remembered:
@@ -66,6 +66,8 @@ def read_sources(
     roles = roles.split([name for table in tables for name in table.names if "," in name])
     if remembered and remembered.targets:
         roles = replace(roles, targets=_present_targets(remembered.targets, tables, notes))
+    if remembered and not roles.time and any(t.has_any(keys_of([remembered.time])) for t in tables):
+        roles = replace(roles, time=remembered.time, time_unit=remembered.time_unit)
     roles = choose_site(roles, tables, remembered.site if remembered else None)
     check_roles(roles)
     id_columns = choose_id_columns(tables, n_features, roles, notes)

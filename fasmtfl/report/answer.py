@@ -7,13 +7,23 @@ import pandas as pd
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.io.messages import count
-from fasmtfl.report.wording import NO_CHANGE, enumeration, p_clause, percent, significant
+from fasmtfl.io.recipe import Recipe
+from fasmtfl.report.follow_up import scans_used
+from fasmtfl.report.wording import (
+    NO_CHANGE,
+    enumeration,
+    p_clause,
+    percent,
+    significant,
+    spoken_scores,
+)
 from fasmtfl.study.accuracy import WITHIN
 from fasmtfl.study.models import BASELINE
 from fasmtfl.study.verdict import SIGNIFICANCE
 
 _SLIGHT = 0.05  # of a score's variance
 _MINOR = 0.25  # of a model's squared weights
+_MOST_COVARIATES = 4  # that a headline names
 _MOST_SENTENCES = 4  # of one kind, one for each score
 
 
@@ -35,6 +45,7 @@ def answer(analysis: Analysis) -> Answer:
     details = [
         " ".join(filter(None, [part(analysis) for part in about_gain])),
         _offsets(analysis),
+        " ".join(filter(None, [scans_used(analysis.cohort), _changes(analysis)])),
         _permutation(analysis),
         _features(analysis),
     ]
@@ -69,8 +80,14 @@ def answer_values(analysis: Analysis) -> dict[str, Any]:
 
 def covariate_names(analysis: Analysis) -> list[str]:
     """The covariates as the user named them, not their encoded columns."""
-    named = list(analysis.cohort.recipe.covariates) if analysis.cohort else []
+    named = spoken_covariates(analysis.cohort.recipe) if analysis.cohort else []
     return named or analysis.evaluation.settings["covariates"]
+
+
+def spoken_covariates(recipe: Recipe) -> list[str]:
+    """A recipe's covariates in a sentence, where a target among them is its first value."""
+    targets = recipe.target_columns()
+    return [f"the first {name}" if name in targets else name for name in recipe.covariates]
 
 
 def feature_noun(analysis: Analysis) -> str:
@@ -86,11 +103,16 @@ def _permuted_signal(analysis: Analysis) -> list[str]:
 def _headline(analysis: Analysis) -> tuple[Literal["found", "unclear", "nothing"], str]:
     verdict, scores = analysis.verdict, analysis.evaluation.settings["scores"]
     covariates = covariate_names(analysis)
-    rival = f"{enumeration(covariates, 4)} alone" if covariates else "chance"
+    rival = f"{enumeration(covariates)} alone" if covariates else "chance"
+    if len(covariates) > _MOST_COVARIATES:
+        rival = "the covariates alone"
+    horizons = analysis.evaluation.settings["horizons"]
     source = "images" if feature_noun(analysis) == "voxel" else "features"
     if verdict.found:
         return "found", _claim(analysis, source, rival)
-    which = enumeration(scores, word="or") if len(scores) < 3 else "any score"
+    which = (
+        spoken_scores(scores, horizons, word="or") if len(scores) < 3 or horizons else "any score"
+    )
     headline = f"The {source} do not predict {which} clearly better than {rival}."
     permuted = analysis.permutation is not None and analysis.permutation.can_reach(SIGNIFICANCE)
     if permuted and (verdict.p_people <= SIGNIFICANCE) != bool(_permuted_signal(analysis)):
@@ -100,7 +122,7 @@ def _headline(analysis: Analysis) -> tuple[Literal["found", "unclear", "nothing"
 
 def _claim(analysis: Analysis, source: str, rival: str) -> str:
     verdict, scores = analysis.verdict, analysis.evaluation.settings["scores"]
-    claimed = verdict.scores or scores
+    claimed, horizons = verdict.scores or scores, analysis.evaluation.settings["horizons"]
     r2 = f"R2{WITHIN}" if analysis.evaluation.settings["leave_site_out"] else "R2"
     gains = _means(analysis, verdict.model, r2) - _means(analysis, BASELINE, r2)
     better = f"{'slightly ' if gains[claimed].max() < _SLIGHT else ''}better than {rival}"
@@ -111,10 +133,14 @@ def _claim(analysis: Analysis, source: str, rival: str) -> str:
         )
     if others := [score for score in scores if score not in claimed]:
         return (
-            f"The {source} predict {enumeration(claimed)} {better}. "
-            f"For {enumeration(others)} the gain, if any, is not clear."
+            f"The {source} predict {spoken_scores(claimed, horizons)} {better}. "
+            f"For {spoken_scores(others, horizons)} the gain, if any, is not clear."
         )
-    which = enumeration(scores) if len(scores) < 4 else f"all {len(scores)} scores"
+    which = (
+        spoken_scores(scores, horizons)
+        if len(scores) < 4 or horizons
+        else f"all {len(scores)} scores"
+    )
     return f"The {source} predict {which} {better}."
 
 
@@ -144,8 +170,8 @@ def _correlations(analysis: Analysis) -> str:
     settings, model = analysis.evaluation.settings, analysis.verdict.model
     if not analysis.verdict.found:
         return ""
-    r = _means(analysis, model, "CC").drop(settings["diagnoses"]).dropna()
-    auc, parts = _means(analysis, model, "AUC").dropna(), []
+    r = _means(analysis, model, "CC").drop(settings["diagnoses"])
+    r, auc, parts = _last(analysis, r), _last(analysis, _means(analysis, model, "AUC")), []
     if len(r):
         parts.append(f"correlate with the observed values at r = {_by_score(r)}")
     if len(auc):
@@ -158,10 +184,15 @@ def _correlations(analysis: Analysis) -> str:
         subject = f"Its predictions{adjusted}"
     text = f"{subject} {', and '.join(parts)}." if parts else ""
     if settings["site"] and not settings["leave_site_out"]:
-        text += (
-            f" What the features add within sites has r = {_by_score(analysis.verdict.table.r)}."
-        )
+        text += f" What the features add within sites has r = {_by_score(_last(analysis, analysis.verdict.table.r))}."
     return text
+
+
+def _last(analysis: Analysis, values: pd.Series) -> pd.Series:
+    """The values that are defined; of a prognosis, only those at the last horizon."""
+    horizons = analysis.evaluation.settings["horizons"]
+    end = f"@{horizons[-1]:g}" if horizons else ""
+    return values.filter([score for score in values.index if score.endswith(end)]).dropna()
 
 
 def _by_score(values: pd.Series) -> str:
@@ -193,12 +224,25 @@ def _offsets(analysis: Analysis) -> str:
     return " ".join(sentences)
 
 
+def _changes(analysis: Analysis) -> str:
+    """The first score alone gives a high r with a later one, but not with the change."""
+    table = analysis.evaluation.change_metrics
+    r = table[table.metric == "CC"].set_index(["model", "score"]).value
+    if r.empty or not analysis.verdict.found:
+        return ""
+    model, baseline = _last(analysis, r[analysis.verdict.model]), r[BASELINE]
+    pairs = (
+        f"{own:z.2f} for {name} (baseline {baseline[name]:z.2f})" for name, own in model.items()
+    )
+    return f"For the change per year, r = {enumeration(pairs)}."
+
+
 def _size(analysis: Analysis) -> str:
     if (size := analysis.size) is None or not analysis.verdict.found:
         return ""
     if size.table.empty:
         return f"The gain is beyond {size.kind}, as {size.source} is a covariate."
-    shares = size.table.share[analysis.verdict.scores or size.table.index].dropna()
+    shares = _last(analysis, size.table.share[analysis.verdict.scores or size.table.index])
     amounts = [
         f"{'all' if share >= 1 else f'{share:.0%}'} for {score}" for score, share in shares.items()
     ]

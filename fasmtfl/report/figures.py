@@ -31,6 +31,10 @@ def draw_accuracy(gallery: Gallery, tested: Tested, model: str) -> dict[str, str
     gallery.panels("predictions", partial(plots.plot_predictions, tested, model=model), scores, 1)
     names = [*scores, *cuts.score[cuts.model == model].unique()]
     gallery.panels("calibration", partial(plots.plot_calibration, tested, model=model), names, 1)
+    if courses := tested.study.courses:
+        gallery.panels(
+            "courses", partial(plots.plot_courses, tested, model=model), courses.scores, 0.85
+        )
     if not (subgroups := tested.study.subgroups):
         return {}
     n_rows = sum(min(len(levels.categories), MOST_LEVELS) for levels in subgroups.values())

@@ -24,12 +24,21 @@ _OPTIONAL_TABLES = ("correlations", "stability", "permutations", "clusters")
 # None is named as an input often is, such as participants.csv or covariates.csv.
 _DESCRIPTIONS = (
     *("calibration", "subgroups", "cut_metrics", "cut_predictions", "characteristics"),
-    *("covariate_effects", "feature_shift"),
+    *("covariate_effects", "feature_shift", "change_metrics", "months_followed"),
 )
 # Each is named, since `figure-*` would also clear a figure of the user's own.
 FIGURES = (
     *("predictions", "comparison", "permutations", "weights", "stability", "correlations"),
-    *("calibration", "subgroups_*", "shift", "tuning", "path", "brain-overlap", "brain-stability"),
+    *(
+        "calibration",
+        "subgroups_*",
+        "courses",
+        "shift",
+        "tuning",
+        "path",
+        "brain-overlap",
+        "brain-stability",
+    ),
     *("brain-weights_*", "brain-pattern_*", "brain-t-fdr_*", "brain-regions_*"),
 )
 REPORT, ANSWER = "report.html", "answer.json"
@@ -88,10 +97,15 @@ def write_results(
 def _shared_tables(
     tested: Tested, models: list[str], cohort: Cohort | None
 ) -> dict[str, pd.DataFrame]:
-    names = ("predictions", "metrics", "calibration", "subgroups", "cut_metrics", "cut_predictions")
+    names = ["predictions", "metrics", "change_metrics", "calibration", "subgroups"]
+    names += ["cut_metrics", "cut_predictions"]
     by_model = {name: getattr(tested, name) for name in names}
     tables = {name: rows[rows.model.isin(models)] for name, rows in by_model.items() if len(rows)}
-    return tables | ({"characteristics": characteristics(cohort)} if cohort else {})
+    if cohort:
+        tables["characteristics"] = characteristics(cohort)
+    if cohort and cohort.follow_up is not None:
+        tables["months_followed"] = cohort.follow_up.reset_index(allow_duplicates=True)
+    return tables
 
 
 def _tables(analysis: Analysis, atlas: Atlas | None) -> dict[str, pd.DataFrame]:

@@ -26,7 +26,7 @@ from fasmtfl.report.render import records, write_page
 from fasmtfl.report.sections import shared_values
 from fasmtfl.report.tables import effect_cells
 from fasmtfl.report.validation_page import validation_values
-from fasmtfl.report.wording import enumeration
+from fasmtfl.report.wording import spoken_scores
 from fasmtfl.study.models import BASELINE, MODELS
 from fasmtfl.study.results import Evaluation
 from fasmtfl.study.verdict import judge
@@ -96,8 +96,10 @@ def write_analysis(
         shared = shared_values(gallery, analysis.evaluation, model, analysis.cohort)
         draw_charts(gallery, analysis)
         brains = draw_brains(gallery, analysis, atlas)
+    settings = analysis.evaluation.settings
     values = {
-        "title": title or f"Predicting {enumeration(analysis.evaluation.settings['scores'], 5)}",
+        "title": title
+        or f"Predicting {spoken_scores(settings['scores'], settings['horizons'], 5)}",
         "brains": brains,
         "atlas": atlas,
         **shared,

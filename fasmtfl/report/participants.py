@@ -1,6 +1,6 @@
 """Who was studied: the flow of exclusions, and the table of participants."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,34 @@ def characteristics(cohort: Cohort) -> pd.DataFrame:
 
     A number has a row with its mean; a category has a row for each level, with its `n` and `share`.
     """
-    variables = pd.DataFrame(dict(_variables(cohort)))
+    variables = pd.DataFrame(dict(_at_the_scan(cohort)) | dict(_scores(cohort)))
     parts = [(EVERYONE, variables)]
     if cohort.site:
         parts += variables.drop(columns=cohort.site).groupby(variables[cohort.site], observed=True)
+    return _long(parts)
+
+
+def participant_table(cohort: Cohort) -> pd.DataFrame:
+    """`characteristics` as text, with a column for each group."""
+    table = characteristics(cohort)
+    return _wide(table[table.variable != cohort.site])
+
+
+def compare_groups(cohort: Cohort, groups: pd.Categorical) -> pd.DataFrame:
+    """The same for the covariates and first scores alone, in these groups."""
+    variables = dict(_at_the_scan(cohort))
+    if courses := cohort.courses:
+        first = zip(courses.scores, courses.first.T, courses.is_event, strict=True)
+        variables |= {name: values for name, values, is_event in first if not is_event}
+    # The groups are a variable too, so that there is one to count the rows of.
+    table = _long(
+        pd.DataFrame(variables | {EVERYONE: 0.0}, range(len(groups))).groupby(groups, observed=True)
+    )
+    wide = _wide(table[table.variable != cohort.site])
+    return wide[(wide.index != EVERYONE) & ~wide.index.str.endswith(", range")]
+
+
+def _long(parts: Iterable[tuple[Any, pd.DataFrame]]) -> pd.DataFrame:
     rows = [
         {"group": group, "variable": name, "missing": values.isna().sum()} | row
         for group, part in parts
@@ -44,20 +68,17 @@ def characteristics(cohort: Cohort) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def participant_table(cohort: Cohort) -> pd.DataFrame:
-    """`characteristics` as text, with a column for each group."""
-    table = characteristics(cohort)
-    starts = (table.group != table.group.shift()).cumsum()
-    groups = [part for _, part in table.groupby(starts)]
+def _wide(table: pd.DataFrame) -> pd.DataFrame:
+    groups = [part for _, part in table.groupby((table.group != table.group.shift()).cumsum())]
     if len(groups) > _MOST_GROUPS + 1:
         groups = groups[:1]
     sizes = groups[0].groupby("variable").size()
-    shown = sizes.index[(sizes <= _MOST_LEVELS) & (sizes.index != cohort.site)]
+    shown = sizes.index[sizes <= _MOST_LEVELS]
     columns = [pd.Series(dict(_cells(part, shown)), name=part.group.iloc[0]) for part in groups]
     return pd.concat(columns, axis=1).fillna("0")
 
 
-def _variables(cohort: Cohort) -> Iterator[tuple[str, Any]]:
+def _at_the_scan(cohort: Cohort) -> Iterator[tuple[str, Any]]:
     recipe = cohort.recipe
     for name, levels in (recipe.covariates or dict.fromkeys(cohort.covariates)).items():
         if levels is None:
@@ -68,8 +89,11 @@ def _variables(cohort: Cohort) -> Iterator[tuple[str, Any]]:
             yield name, pd.Categorical.from_codes(codes, levels)
     numbers = [name for name, levels in recipe.covariates.items() if levels is None]
     yield from ((name, own) for name, own in cohort.subgroups.items() if name not in numbers)
+
+
+def _scores(cohort: Cohort) -> Iterator[tuple[str, Any]]:
     for name, values in cohort.Y.items():
-        if sides := recipe.diagnoses.get(name):
+        if sides := cohort.recipe.diagnoses.get(name):
             codes = values.fillna(-1).to_numpy(dtype=int)
             yield name, pd.Categorical.from_codes(codes, [" or ".join(side) for side in sides])
         else:

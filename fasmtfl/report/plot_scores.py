@@ -38,10 +38,12 @@ def plot_predictions(
     repeats the first is drawn. The title gives the mean r, or AUC, over all folds.
     """
     score, model = _pick_both(evaluation, score, model)
-    observed, predicted = _first_repeat(evaluation, score, model)
+    observed, predicted, weights = _first_repeat(evaluation, score, model)
     ax, is_diagnosis = prepare(ax), score in evaluation.settings["diagnoses"]
     if is_diagnosis:
-        ax.plot(*roc_curve(observed, predicted)[:2], color=ACCENT, linewidth=1.4)
+        ax.plot(
+            *roc_curve(observed, predicted, sample_weight=weights)[:2], color=ACCENT, linewidth=1.4
+        )
         _square(ax, "1 \N{MINUS SIGN} specificity", "Sensitivity")
     else:
         ax.plot(
@@ -76,16 +78,18 @@ def plot_calibration(
     """
     cuts = list(evaluation.cut_metrics.score.unique())
     score, model = _pick_both(evaluation, score, model, cuts)
-    observed, predicted = _first_repeat(evaluation, score, model)
+    observed, predicted, weights = _first_repeat(evaluation, score, model)
     ax, is_event = prepare(ax), score in cuts or score in evaluation.settings["diagnoses"]
     n_groups = int(np.clip(len(observed) // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
     groups = np.arange(len(observed)) * n_groups // max(len(observed), 1)
     table = (
-        pd.DataFrame({"y": observed, "p": predicted})
-        .sort_values("p", kind="stable")
+        pd.DataFrame(
+            {"y": observed * weights, "p": predicted * weights, "w": weights, "by": predicted}
+        )
+        .sort_values("by", kind="stable")
         .groupby(groups)
     )
-    y, p, n = table.y.mean(), table.p.mean(), table.size()
+    y, p, n = table.y.sum() / table.w.sum(), table.p.sum() / table.w.sum(), table.size()
     if is_event:
         ends = stats.beta.ppf([[0.025], [0.975]], y * n + 0.5, (1 - y) * n + 0.5)  # Jeffreys's
     else:
@@ -202,14 +206,12 @@ def _pick_both(
     )
 
 
-def _first_repeat(tested: Tested, score: str, model: str) -> tuple[Floats, Floats]:
-    """The observed values of a score or cut, and their predictions."""
+def _first_repeat(tested: Tested, score: str, model: str) -> Floats:
+    """The observed values of a score or cut, their predictions, and their weights."""
     held = (tested.held_out if score in tested.settings["scores"] else tested.held_out_cuts)[model]
-    observed, predicted = (
-        values[:, held.scores.index(score)] for values in (held.Y, held.predicted)
-    )
-    rows = held.is_first & ~np.isnan(observed)
-    return observed[rows], predicted[rows]
+    weights = np.ones(held.Y.shape) if held.weights is None else held.weights
+    cells = np.array([held.Y, held.predicted, weights])[..., held.scores.index(score)]
+    return cells[:, held.is_first & ~np.isnan(cells[0])]
 
 
 def _square(ax: Axes, across: str, up: str) -> None:

@@ -1,6 +1,7 @@
 """Every plot. Each draws on a matplotlib `ax`, or on a new figure without one, and returns it."""
 
 from fasmtfl.report.plot_anatomy import plot_brain, plot_regions
+from fasmtfl.report.plot_courses import plot_courses
 from fasmtfl.report.plot_features import (
     plot_correlation_histogram,
     plot_correlation_matrix,
@@ -22,6 +23,7 @@ __all__ = [
     "plot_comparison",
     "plot_correlation_histogram",
     "plot_correlation_matrix",
+    "plot_courses",
     "plot_cv_surface",
     "plot_path",
     "plot_permutations",

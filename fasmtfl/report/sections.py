@@ -5,9 +5,11 @@ from importlib.metadata import version
 from typing import Any
 
 from fasmtfl import __version__
+from fasmtfl.core.courses import WIDEST_WINDOW
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.recipe import ImageRecipe
 from fasmtfl.report.figures import MOST_FORESTS, draw_accuracy
+from fasmtfl.report.follow_up import dropout_table, followed_table
 from fasmtfl.report.gallery import MOST_SCORES, Gallery
 from fasmtfl.report.participants import flow, participant_table
 from fasmtfl.report.plot_scores import MOST_LEVELS
@@ -23,6 +25,7 @@ _CONSTANTS = {
     "MOST_SCORES": MOST_SCORES,
     "RESAMPLES": RESAMPLES,
     "SIGNIFICANCE": SIGNIFICANCE,
+    "WIDEST_WINDOW": WIDEST_WINDOW,
 }
 
 
@@ -33,6 +36,7 @@ def shared_values(
     forests = draw_accuracy(gallery, tested, model)
     grid = cohort.recipe.grid if cohort and isinstance(cohort.recipe, ImageRecipe) else None
     libraries = [*_LIBRARIES, *(["nibabel"] if grid else [])]
+    is_prognosis = bool(tested.study.courses)
     return _CONSTANTS | {
         "figures": gallery.sources,
         "settings": tested.settings,
@@ -46,6 +50,8 @@ def shared_values(
         "grid": grid,
         "flow": flow(cohort) if cohort else [],
         "participants": participant_table(cohort) if cohort else None,
+        "followed": followed_table(cohort) if is_prognosis and cohort else None,
+        "dropouts": dropout_table(cohort) if is_prognosis and cohort else None,
         "version": __version__,
         "versions": {"Python": platform.python_version()} | {n: version(n) for n in libraries},
     }

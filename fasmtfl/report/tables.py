@@ -24,7 +24,11 @@ _OF_SCORES, _OF_EVENTS = ("CC", "R2", "rMSE", "MAE"), ("AUC", "Brier")
 
 
 def accuracy_tables(tested: Tested, model: str) -> dict[str, pd.DataFrame]:
-    """By name, each table that has rows: `scores`, `diagnoses`, `within`, `calibration`, `cuts`."""
+    """By name, each table that has rows.
+
+    They are `scores`, `diagnoses`, `within`, `changes`,
+    `calibration` and `cuts`.
+    """
     figures = tested.metrics[tested.metrics.model == model].rename(columns={"pooled": "value"})
     is_diagnosis = figures.score.isin(tested.settings["diagnoses"])
     is_auc = figures.metric == f"AUC{WITHIN}"
@@ -36,6 +40,9 @@ def accuracy_tables(tested: Tested, model: str) -> dict[str, pd.DataFrame]:
         "diagnoses": figure_cells(figures[is_diagnosis], _OF_EVENTS),
         "within": figure_cells(
             figures[~is_diagnosis | is_auc], [name + WITHIN for name in ("CC", "R2", "rMSE", "AUC")]
+        ),
+        "changes": figure_cells(
+            tested.change_metrics[tested.change_metrics.model == model], _OF_SCORES
         ),
         "calibration": figure_cells(calibration, ("offset", "slope", "coverage")),
         "cuts": figure_cells(cuts, (*_OF_EVENTS, "offset", "slope")),

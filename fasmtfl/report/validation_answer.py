@@ -1,11 +1,14 @@
 """A validation's result in plain words, for the top of its report and for the terminal."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from fasmtfl.io.messages import count
-from fasmtfl.report.answer import Answer
-from fasmtfl.report.wording import enumeration, p_clause, with_interval
+from fasmtfl.report.answer import Answer, spoken_covariates
+from fasmtfl.report.follow_up import scans_used
+from fasmtfl.report.wording import enumeration, p_clause, spoken_scores, with_interval
 from fasmtfl.study.verdict import SIGNIFICANCE
 from fasmtfl.validation import Validation
 
@@ -19,9 +22,18 @@ def validation_answer(validation: Validation) -> Answer:
     figures = validation.metrics.set_index(["score", "metric"])
     followed = evidence.index[evidence.p <= SIGNIFICANCE].tolist()
     adjusted = adjusted_for(validation)
-    beyond = f", beyond {enumeration(adjusted, 4)}" if adjusted else ""
-    details = [_of_score(validation, figures.loc[score], score) for score in scores[:_MOST_SCORES]]
-    details += filter(None, [_shift(validation)])
+    spoken = partial(spoken_scores, horizons=validation.settings["horizons"])
+    beyond = (
+        f", beyond {enumeration(adjusted) if len(adjusted) < 5 else 'the covariates'}"
+        if adjusted
+        else ""
+    )
+    step = len(validation.settings["horizons"]) or 1  # of a prognosis, the last horizon
+    details = [
+        _of_score(validation, figures.loc[score], score)
+        for score in scores[step - 1 :: step][:_MOST_SCORES]
+    ]
+    details += filter(None, [scans_used(validation.cohort), _shift(validation)])
     if not followed:
         which = enumeration(scores, word="or") if len(scores) < 3 else "any score"
         return Answer(
@@ -29,18 +41,18 @@ def validation_answer(validation: Validation) -> Answer:
             f"In the new cohort the predictions do not clearly follow {which}{beyond}.",
             details,
         )
-    headline = f"In the new cohort the predictions follow {enumeration(followed)}{beyond}."
+    headline = f"In the new cohort the predictions follow {spoken(followed)}{beyond}."
     if others := [score for score in scores if score not in followed]:
-        headline += f" For {enumeration(others)} that is not clear."
+        headline += f" For {spoken(others)} that is not clear."
     if poor := [score for score in followed if not figures.pooled[score, "R2"] > 0]:
-        headline += f" But for {enumeration(poor)} they err more than this cohort's own mean would."
+        headline += f" But for {spoken(poor)} they err more than this cohort's own mean would."
     return Answer("unclear" if poor else "found", headline, details)
 
 
 def adjusted_for(validation: Validation) -> list[str]:
     """The model's covariates as the user named them, and the new cohort's site."""
     cohort, recipe = validation.cohort, validation.cohort.recipe
-    names = [name for name in recipe.covariates or cohort.covariates if name != recipe.site]
+    names = [name for name in spoken_covariates(recipe) or cohort.covariates if name != recipe.site]
     return [*map(str, names), *filter(None, [cohort.site])]
 
 

@@ -11,7 +11,7 @@ from fasmtfl.report.gallery import NARROW, Gallery
 from fasmtfl.report.render import records
 from fasmtfl.report.sections import shared_values
 from fasmtfl.report.validation_answer import FAR, adjusted_for, far_features, validation_answer
-from fasmtfl.report.wording import enumeration
+from fasmtfl.report.wording import spoken_scores
 from fasmtfl.validation import Validation
 
 _FURTHEST = 10
@@ -24,8 +24,9 @@ def validation_values(
     (model,), shift = validation.settings["models"], validation.shift
     if shift is not None and shift["shift"].notna().any():
         gallery.single("shift", partial(_plot_shift, shift), 1.8, NARROW)
+    scores = spoken_scores(validation.settings["scores"], validation.settings["horizons"], 5)
     return shared_values(gallery, validation, model, validation.cohort) | {
-        "title": title or f"Validating a model of {enumeration(validation.settings['scores'], 5)}",
+        "title": title or f"Validating a model of {scores}",
         "answer": validation_answer(validation),
         "model": model,
         "warnings": validation.warnings,

@@ -61,3 +61,19 @@ def with_interval(metric: str, value: float, lower: float, upper: float) -> str:
         digits = {"coverage": ".0%", "Brier": ".3f"}.get(metric, "z.2f")
         first, *ends = (number(each, digits) for each in values)
     return f"{first} ({' to '.join(ends)})" if ends else first
+
+
+def spoken_scores(
+    scores: Iterable[str], horizons: list[float], most: int = 6, word: str = "and"
+) -> str:
+    """An `enumeration`; in a prognosis, such as "ADAS13 and MMSE at 12 and 24 months"."""
+    if not horizons:
+        return enumeration(scores, most, word)
+    months: dict[str, list[str]] = {}
+    for name, _, horizon in (score.rpartition("@") for score in scores):
+        months.setdefault(name, []).append(horizon)
+    alike: dict[str, list[str]] = {}
+    for name, own in months.items():
+        alike.setdefault(enumeration(own, most, word), []).append(name)
+    parts = (f"{enumeration(names, most, word)} at {when} months" for when, names in alike.items())
+    return f", {word} ".join(parts)

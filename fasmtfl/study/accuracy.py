@@ -40,6 +40,7 @@ class HeldOut:
     sites: Indices | None = None  # -1 where it is not known
     site_means: Floats | None = None  # (positions, 2, scores), of scores and of predictions
     covered: Floats | None = None  # like Y: whether the score was in its interval
+    weights: Floats | None = None  # like Y: for how many people each value stands
     variance: Floats | None = None  # what R2 and nMSE divide by, if not that of these scores
 
     def with_sites(self, sites: Indices | None) -> Self:
@@ -59,7 +60,7 @@ class HeldOut:
 
     def take(self, positions: Indices | slice) -> Self:
         """These positions alone."""
-        names = ("Y", "predicted", "rows", "units", "sites", "site_means", "covered")
+        names = ("Y", "predicted", "rows", "units", "sites", "site_means", "covered", "weights")
         values = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {k: v if v is None else v[positions] for k, v in values.items()}
         return replace(self, **taken)
@@ -132,10 +133,11 @@ class HeldOut:
         }
 
     def _concordance(self, draws: Floats | None, strata: Indices | None) -> Floats:
-        weights = None if draws is None else draws.T[self._unit_numbers]
-        found = np.full((1 if draws is None else len(draws), len(self.scores)), np.nan)
+        counts = np.ones((len(self.Y), 1)) if draws is None else draws.T[self._unit_numbers]
+        found = np.full((counts.shape[1], len(self.scores)), np.nan)
         Y = self.Y if strata is None else np.where(strata[:, None] < 0, np.nan, self.Y)
         for k in np.flatnonzero(self.diagnoses):
+            weights = counts if self.weights is None else counts * self.weights[:, [k]]
             found[:, k] = concordance(Y[:, k], self.predicted[:, k], weights, strata)
         return found
 
@@ -149,7 +151,7 @@ class HeldOut:
         return pd.factorize(self.units)[0]
 
     def _by_unit(self, Y: Floats, P: Floats, weights: Floats | float = 1.0) -> Agreement:
-        by_row = Agreement.by_row(Y, P, weights)
+        by_row = Agreement.by_row(Y, P, weights if self.weights is None else weights * self.weights)
         return by_row if self.n_units == len(Y) else by_row.pooled(_members(self._unit_numbers))
 
     @cached_property
@@ -172,11 +174,13 @@ class HeldOut:
         own = self.diagnoses
         Y, P, weights = self.Y.copy(), self.predicted.copy(), np.ones(self.Y.shape)
         P[:, own] = logit(P[:, own].clip(_CERTAIN, 1 - _CERTAIN))
-        Y[:, own], weights[:, own] = _working_scores(Y[:, own], P[:, own])
+        Y[:, own], weights[:, own] = _working_scores(
+            Y[:, own], P[:, own], 1.0 if self.weights is None else self.weights[:, own]
+        )
         return self._by_unit(Y, P, weights)
 
 
-def _working_scores(Y: Floats, P: Floats) -> tuple[Floats, Floats]:
+def _working_scores(Y: Floats, P: Floats, shares: Floats | float) -> tuple[Floats, Floats]:
     """Scores and weights whose least-squares line on P is the logistic regression of Y on P.
 
     They are NaN where that does not exist, as when P separates the events from the others.
@@ -186,7 +190,7 @@ def _working_scores(Y: Floats, P: Floats) -> tuple[Floats, Floats]:
         chance = expit(fitted).clip(_CERTAIN, 1 - _CERTAIN)
         weights = chance * (1 - chance)
         working = fitted + (Y - chance) / weights
-        line = Agreement.by_row(working, P, weights).pooled()
+        line = Agreement.by_row(working, P, weights * shares).pooled()
         fitted, before = np.nan_to_num(line.intercept + line.slope * P), fitted
         if not (is_moving := np.abs(fitted - before).max(axis=0) > _SETTLED).any():
             break

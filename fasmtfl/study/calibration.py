@@ -8,11 +8,11 @@ from typing import Annotated, Self
 import numpy as np
 from scipy.special import expit
 
-from fasmtfl.core.arrays import Floats, Indices
+from fasmtfl.core.arrays import Floats, Indices, Mask
 from fasmtfl.core.rounding import round_to
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.data import Study
-from fasmtfl.study.outcomes import Cut
+from fasmtfl.study.outcomes import Cut, is_diagnosis
 from fasmtfl.study.score_scale import ScoreScale
 
 # A model keeps its intervals at these levels, and not a residual for each subject.
@@ -88,6 +88,8 @@ class ScaleCalibration(Calibration, kind="scale_calibration"):
     centres: Annotated[Floats, Key("centres", "scores quarters")]  # of the predictions
     # Minus the log of the share that the scale's interval should be asked to miss.
     widths: Annotated[Floats, Key("widths", "levels scores quarters")]
+    # Where a score is an event by a later horizon than the score before it, and so no less likely.
+    rising: Annotated[Mask, Key("rising", "scores")]
 
     @classmethod
     def fit(cls, study: Study, held_out: Floats, levels: Floats) -> Self:
@@ -97,16 +99,24 @@ class ScaleCalibration(Calibration, kind="scale_calibration"):
             y, units = study.Y[rows, k], study.units[rows]
             predicted = np.nan_to_num(held_out[rows, k], nan=y.mean())
             scales.append(ScoreScale.fit(y, predicted, units))
+            if study.courses:
+                scales[-1] = _for_dropouts(scales[-1], study, k, predicted)
             if len(levels):
                 centres[k] = round_to(np.quantile(predicted, _QUARTERS), predicted.std() / 10)
                 needed = _needed_widths(scales[-1], y, predicted)
                 for q, weights in enumerate(_quarter_votes(predicted, centres[k], votes(units))):
                     widths[:, k, q] = conformal_quantiles(needed, weights, levels)
-        return cls(scales, levels, centres, widths)
+        rising = np.zeros(len(scales), dtype=bool)
+        if courses := study.courses:
+            rising = np.outer(courses.is_event, np.arange(len(courses.horizons)) > 0).ravel()
+        return cls(scales, levels, centres, widths, rising)
 
     def predict(self, predicted: Floats) -> Floats:
         pairs = zip(self.scales, predicted.T, strict=True)
-        return np.column_stack([scale.predict(own) for scale, own in pairs])
+        found = np.column_stack([scale.predict(own) for scale, own in pairs])
+        for k in np.flatnonzero(self.rising):
+            found[:, k] = np.maximum(found[:, k], found[:, k - 1])
+        return found
 
     def chances(self, predicted: Floats, cuts: Sequence[Cut]) -> Floats:
         found = [self.scales[cut.score].chance(predicted[:, cut.score], cut) for cut in cuts]
@@ -120,6 +130,21 @@ class ScaleCalibration(Calibration, kind="scale_calibration"):
                 lower[:, k], upper[:, k] = self.scales[k].bounds(predicted[:, k], miss)
         point = self.predict(predicted)
         return np.minimum(lower, point), np.maximum(upper, point)
+
+
+def _for_dropouts(scale: ScoreScale, study: Study, k: int, predicted: Floats) -> ScoreScale:
+    """Those who stay to a horizon have a narrower range of scores, and another rate of events."""
+    courses, y = study.courses, study.Y[:, k]
+    assert courses is not None
+    score, known = k // len(courses.horizons), ~np.isnan(y)
+    if is_diagnosis(y):
+        weights = courses.weights[known, k]
+        return scale.at_rate(np.average(y[known], weights=weights), predicted, weights)
+    if courses.is_event[score]:
+        return scale
+    values = np.column_stack([courses.first[:, score], courses.values[..., score]])
+    seen = ~np.isnan(values)
+    return scale.reaching(values[seen], study.units[np.nonzero(seen)[0]])
 
 
 def _needed_widths(scale: ScoreScale, y: Floats, predicted: Floats) -> Floats:

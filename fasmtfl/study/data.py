@@ -13,6 +13,7 @@ from fasmtfl.core.arrays import Features, Indices
 from fasmtfl.core.checks import check_features, check_same_rows
 from fasmtfl.core.chunks import column_chunks
 from fasmtfl.core.cohort import MARKS, AnyCohort, Inputs
+from fasmtfl.core.courses import Courses
 from fasmtfl.core.folds import components, group_codes
 from fasmtfl.core.training import Training, check_training, covariate_columns, score_names
 from fasmtfl.metrics import count_observed
@@ -40,6 +41,7 @@ class Study(Training):
     subgroups: dict[str, pd.Categorical]  # by column, each row's level
     site: str | None  # which of those is the site
     site_columns: Indices  # the covariates that mark every site but the first
+    courses: Courses | None  # in a prognosis, the visits behind Y
 
     @property
     def column_names(self) -> list[str] | None:
@@ -74,6 +76,7 @@ class Study(Training):
             "n_groups": None if self.groups is None else self.n_units,
             "n_features": len(self.features) - len(self.covariates),
             "covariates": self.covariate_names,
+            "horizons": self.courses.horizons if self.courses else [],
             "site": self.site,
             "n_sites": len(self.subgroups[self.site].categories) if self.site else 0,
         }
@@ -136,6 +139,7 @@ class Study(Training):
         }
         visits = None if self.visits is None else self.visits[rows]
         codes["subgroups"] = {name: levels[rows] for name, levels in self.subgroups.items()}
+        codes["courses"] = self.courses and self.courses.take(rows)
         return replace(
             self, X=self.rows(rows), Y=self.Y[rows], ids=self.ids[rows], visits=visits, **codes
         )
@@ -250,6 +254,7 @@ def label_study(data: Training, inputs: Inputs) -> Study:
         blocks=blocks,
         subgroups=subgroups,
         site=inputs.site,
+        courses=inputs.courses,
         site_columns=np.array(site_columns, dtype=np.intp),
     )
 

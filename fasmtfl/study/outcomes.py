@@ -57,9 +57,10 @@ def check_cuts(above: Any, below: Any, scores: Sequence[str]) -> list[Cut]:
     """From `{"rankin": 2}`, `{"rankin": [2, 4]}`, or strings such as `"rankin=2,4"`."""
     given: dict[Side, Any] = {"above": above, "below": below}
     cuts = [
-        Cut(_position(side, name, scores), side, _number(side, value))
+        Cut(k, side, _number(side, value))
         for side in given
         for name, values in _entries(given[side])
+        for k in _positions(side, name, scores)
         for value in values
     ]
     return list(dict.fromkeys(cuts))
@@ -93,14 +94,16 @@ def _entries(given: Any) -> list[tuple[str, Iterable[Any]]]:
     return [(name.strip(), values.split(",")) for name, _, values in parts]
 
 
-def _position(side: Side, name: str, scores: Sequence[str]) -> int:
-    found = [k for k, score in enumerate(scores) if name.casefold() in ("", score.casefold())]
-    if len(found) != 1:
+def _positions(side: Side, name: str, scores: Sequence[str]) -> list[int]:
+    """A name without its horizon stands for all of them."""
+    spellings = [(score.casefold(), score.casefold().rpartition("@")[0]) for score in scores]
+    found = [k for k, own in enumerate(spellings) if name.casefold() in own or not name]
+    if not found or (not name and len(found) > 1):
         raise ValueError(
             f"--{side} ({side}= in Python) takes SCORE=VALUE, with a score among "
             f"{', '.join(scores)}; got {name!r}."
         )
-    return found[0]
+    return found
 
 
 def _number(side: Side, value: Any) -> float:

@@ -184,10 +184,9 @@ class PermutationPlan:
         precision[covariates] = 0
         spread = score_spread(self.study.Y)
         least, additions = np.where(spread > 0, _NEGLIGIBLE * spread, np.inf), []
-        for Y, pipeline in zip(
-            Ys, self.model.fit_each(prepared, [Y[train] for Y in Ys]), strict=True
-        ):
-            scores = AdjustedScores(pipeline.left_by_curves(X, Y[train]), design)
+        targets = [self.model.targets(prepared.study, Y[train]) for Y in Ys]
+        for Y, pipeline in zip(targets, self.model.fit_each(prepared, targets), strict=True):
+            scores = AdjustedScores(pipeline.left_by_curves(X, Y), design)
             added = pipeline.estimator.predict_checked(test_X) - test_design @ scores.baseline.T
             empty = np.abs(added).max(axis=0) < least
             added[:, empty] = 0

@@ -27,6 +27,7 @@ from fasmtfl.study.preparation.covariates import CovariateFilling, site_numbers
 from fasmtfl.study.preparation.imputation import Imputation
 from fasmtfl.study.preparation.step import Step
 from fasmtfl.study.site_offsets import Shrinkage, SiteOffsets, shrink_offsets
+from fasmtfl.study.smoothing import smooth_courses
 
 NO_LEVELS = np.empty(0)
 
@@ -109,8 +110,15 @@ class Model:
     steps: tuple[type[Step], ...] = STEPS
 
     def prepare(self, study: Study, rows: Indices | None = None) -> Prepared:
-        """A prepared copy of these rows, or of all."""
-        return prepare(study, rows, self.steps)
+        """A prepared copy of these rows, or of all, with the `targets` as its scores."""
+        prepared = prepare(study, rows, self.steps)
+        return replace(prepared, study=replace(prepared.study, Y=self.targets(prepared.study)))
+
+    def targets(self, study: Study, Y: Floats | None = None) -> Floats:
+        """What to fit for a prepared study's scores, or for others in their place."""
+        if (courses := study.courses) is None:
+            return study.Y if Y is None else Y
+        return smooth_courses(study, courses if Y is None else courses.with_horizons_only(Y))
 
     def fit(
         self,
@@ -127,14 +135,15 @@ class Model:
         left = replace(study, Y=study.Y - offset)
         held_out = self._fit_out_of_fold(estimator, left, shared, n_jobs) + offset
         pipeline = Pipeline(prepared.preparation, curves, estimator)
+        observed = replace(study, Y=prepared.source.Y[prepared.rows])
         if len(study.site_columns) and study.n_units > 1:
             shrinkage, elsewhere = self._shrink(estimator, study, held_out), None
             if for_new_sites:
                 change = _change_without_site(pipeline, prepared) - shrinkage.noise
-                elsewhere = self._calibrate(study, held_out + change, levels)
+                elsewhere = self._calibrate(observed, held_out + change, levels)
             sites = SiteOffsets(study.site_columns, shrinkage.corrections, elsewhere)
             pipeline, held_out = replace(pipeline, sites=sites), held_out + shrinkage.of_held_out
-        return replace(pipeline, calibration=self._calibrate(study, held_out, levels))
+        return replace(pipeline, calibration=self._calibrate(observed, held_out, levels))
 
     def fit_each(self, prepared: Prepared, Ys: list[Floats]) -> Iterator[Pipeline]:
         """Fit to each of `Ys` without calibrating, and share what work can be shared."""
@@ -186,6 +195,9 @@ class PlainModel(Model):
     """The pipeline of a user's own regressor, which is fitted as it is: only gaps are filled."""
 
     steps: tuple[type[Step], ...] = (Imputation,)
+
+    def targets(self, study: Study, Y: Floats | None = None) -> Floats:
+        return study.Y if Y is None else Y
 
     def fit(
         self,

@@ -12,7 +12,7 @@ from fasmtfl.core.checks import check_choice
 from fasmtfl.study.accuracy import CALIBRATION_METRICS, SCORE_METRICS, WITHIN, HeldOut
 from fasmtfl.study.data import Study
 from fasmtfl.study.resampling import figure_table, subgroup_table
-from fasmtfl.study.tables import prediction_table
+from fasmtfl.study.tables import held_out_changes, prediction_table
 
 _TABLES = {"correlation": ("CC", "wR"), "error": ("rMSE", "nMSE", "nMSE_sd")}
 _OF_CUTS = ("AUC", "Brier", f"AUC{WITHIN}", *CALIBRATION_METRICS)
@@ -61,6 +61,16 @@ class Tested:
     def calibration(self) -> pd.DataFrame:
         """`model, score, metric, value, lower, upper, n`: the offset, slope and intercept."""
         return figure_table(self.held_out, CALIBRATION_METRICS, self.settings["random_state"])
+
+    @cached_property
+    def change_metrics(self) -> pd.DataFrame:
+        """Like `calibration`: in a prognosis, the accuracy of the change per year."""
+        courses, models = self.study.courses, {}
+        if courses and not np.isnan(courses.yearly_change(self.study.Y)).all():
+            models = {
+                name: held_out_changes(self.study, held) for name, held in self.held_out.items()
+            }
+        return figure_table(models, SCORE_METRICS, self.settings["random_state"])
 
     @cached_property
     def cut_metrics(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from fasmtfl.core.arrays import Floats, Indices
@@ -25,6 +26,7 @@ _STEP = 0.01  # of a standard deviation, to which means are rounded
 # The gain, in twice the log likelihood, at which the model's mean is half believed. Chance gives
 # a gain of several.
 _DOUBT = 15
+_FAR = 1e4  # on the logit's scale
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class ScoreScale(Stored, kind="score_scale"):
     slopes: Annotated[Floats, Key("slopes", "two")]  # of the location, on `_inputs`
     belief: Annotated[float, Key("belief")]
     steps: Annotated[Floats, Key("steps", "steps")]  # the usual values, if the score has such
+    limits: Annotated[Floats, Key("limits", "two")]  # of a prediction
 
     @classmethod
     def fit(cls, y: Floats, predicted: Floats, units: Indices) -> Self:
@@ -46,7 +49,9 @@ class ScoreScale(Stored, kind="score_scale"):
         knots = _knots(y, units, n_people)
         if knots[0] >= knots[-1]:
             value, zero = knots[:1], np.zeros(1)
-            return cls(value, zero, value.repeat(2), zero, np.zeros(2), 0.0, value[:0])
+            return cls(
+                value, zero, value.repeat(2), zero, np.zeros(2), 0.0, value[:0], value.repeat(2)
+            )
         # A score at either end of the scale is beyond that knot.
         used, bins = np.unique(np.searchsorted(knots, y) + (y == knots[-1]), return_inverse=True)
         counts = np.bincount(bins)
@@ -58,7 +63,14 @@ class ScoreScale(Stored, kind="score_scale"):
         means = round_to(np.bincount(bins, y) / counts, _STEP * y.std()).clip(*knots[[0, -1]])
         at_knots, steps = shared[:-1], _steps(y, units)
         model = cls(
-            knots, thresholds[at_knots], means[shared], marginal[at_knots], slopes, 1.0, steps
+            knots,
+            thresholds[at_knots],
+            means[shared],
+            marginal[at_knots],
+            slopes,
+            1.0,
+            steps,
+            knots[[0, -1]],
         )
         if is_diagnosis(y):
             return replace(model, bin_means=(means[shared] > 0.5).astype(np.float64))
@@ -67,13 +79,28 @@ class ScoreScale(Stored, kind="score_scale"):
         gain = n_people * np.log(before / after) if slopes.any() and before > after > 0 else 0
         return replace(model, belief=float((gain / np.hypot(gain, _DOUBT)) ** 2))
 
+    def reaching(self, y: Floats, units: Indices) -> Self:
+        """With limits that also take in these other values of the score."""
+        ends = _knots(y, units, 0)[[0, -1]]
+        return replace(
+            self, limits=np.array([min(ends[0], self.limits[0]), max(ends[1], self.limits[1])])
+        )
+
+    def at_rate(self, rate: float, predicted: Floats, weights: Floats) -> Self:
+        """A diagnosis's model, moved until its weighted mean probability is this rate."""
+        location = self.location(predicted) - self.thresholds[0]
+        shift = brentq(
+            lambda by: np.average(expit(location - by), weights=weights) - rate, -_FAR, _FAR
+        )
+        return replace(self, thresholds=self.thresholds + shift)
+
     def location(self, predicted: Floats) -> Floats:
         """Where the thresholds are centred for these predictions."""
         return _inputs(predicted, self.knots, self.marginal) @ self.slopes
 
     def predict(self, predicted: Floats) -> Floats:
         """The prediction, moved towards the model's mean as far as that has shown a gain."""
-        clipped = predicted.clip(self.knots[0], self.knots[-1])
+        clipped = predicted.clip(*self.limits)
         above = expit(self.location(predicted)[:, None] - self.thresholds)
         mean = self.bin_means[0] + above @ np.diff(self.bin_means)
         return clipped + self.belief * (mean - clipped)

@@ -26,6 +26,7 @@ from fasmtfl.study.pipeline import Model
 from fasmtfl.study.preparation import Prepared, prepare
 from fasmtfl.study.preparation.ranks import Ranks
 from fasmtfl.study.preparation.step import Step
+from fasmtfl.study.smoothing import smooth_courses
 
 _MAX_SUBSAMPLES = 100_000
 FEWEST_UNITS = 6
@@ -124,6 +125,8 @@ def select_stable(
     if check_number("threshold", threshold, 0.5, 1) == 0.5:
         raise ValueError("threshold must be above 0.5.")
     study = study.complete_study("Stability selection")
+    if study.courses:
+        study = replace(study, Y=smooth_courses(study, study.courses), courses=None)
     n_features = len(study.features) - len(study.covariates)
     target = _target(study, n_features, n_selected)
     given = {name: v for name, v in settings.fas_params.items() if name in GRAPH_PARAMS}

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
 
+from fasmtfl.core.agreement import Agreement
 from fasmtfl.core.arrays import Floats, Indices
-from fasmtfl.core.scores import score_spread
+from fasmtfl.metrics import count_observed
 from fasmtfl.study.accuracy import HeldOut
 from fasmtfl.study.data import Study
 from fasmtfl.study.outcomes import Cut, find_diagnoses
@@ -17,7 +18,28 @@ from fasmtfl.study.resampling import figure_table
 
 def held_out_scores(study: Study, rows: Indices, predicted: Floats) -> HeldOut:
     """From the (positions, scores and then cuts) predictions for these rows of a study."""
-    return _held_out(study, rows, study.scores, study.Y, predicted[:, : len(study.scores)])
+    held = _held_out(study, rows, study.scores, study.Y, predicted[:, : len(study.scores)])
+    if (courses := study.courses) and courses.is_event.any():
+        # An event's weights change its variance too.
+        return replace(
+            held, weights=courses.weights[rows], variance=_variance(study.Y, courses.weights)
+        )
+    return held
+
+
+def held_out_changes(study: Study, held: HeldOut) -> HeldOut:
+    """A prognosis's scores as their change per year."""
+    assert study.courses is not None
+    Y = study.courses.yearly_change(study.Y)
+    predicted = study.courses.take(held.rows).yearly_change(held.predicted)
+    kept = count_observed(Y) > 0
+    names = list(compress(study.scores, kept))
+    changes = _held_out(study, held.rows, names, Y[:, kept], np.nan_to_num(predicted[:, kept]))
+    return replace(changes, diagnoses=np.zeros(len(names), dtype=bool))
+
+
+def _variance(Y: Floats, weights: Floats | float = 1.0) -> Floats:
+    return Agreement.by_row(Y, Y, weights).pooled().variance[0]
 
 
 def held_out_cuts(study: Study, rows: Indices, predicted: Floats, cuts: Sequence[Cut]) -> HeldOut:
@@ -31,7 +53,7 @@ def held_out_cuts(study: Study, rows: Indices, predicted: Floats, cuts: Sequence
 def _held_out(
     study: Study, rows: Indices, names: list[str], Y: Floats, predicted: Floats
 ) -> HeldOut:
-    variance, sites = score_spread(Y) ** 2, study.sites
+    variance, sites = _variance(Y), study.sites
     held = HeldOut(
         names, find_diagnoses(Y), Y[rows], predicted, rows, study.units[rows], variance=variance
     )
@@ -43,7 +65,7 @@ def prediction_table(study: Study, models: Mapping[str, HeldOut], folds: Indices
     first = next(iter(models.values()))
     model, score, position = np.indices((len(models), *first.Y.T.shape)).reshape(3, -1)
     rows = first.rows[position]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "id": study.ids.to_flat_index()[rows],
             **({} if study.visits is None else {"visit": study.visits[rows]}),
@@ -54,6 +76,14 @@ def prediction_table(study: Study, models: Mapping[str, HeldOut], folds: Indices
             "predicted": np.concatenate([held.predicted.T.ravel() for held in models.values()]),
         }
     )
+    if study.courses and first.scores == study.scores:
+        courses = study.courses.take(first.rows)
+        table["observed_change"] = courses.yearly_change(first.Y)[position, score]
+        changes = [courses.yearly_change(held.predicted).T.ravel() for held in models.values()]
+        table["predicted_change"] = np.concatenate(changes)
+    if first.weights is not None:
+        table["weight"] = first.weights[position, score]
+    return table
 
 
 def metric_tables(

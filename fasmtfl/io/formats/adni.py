@@ -68,6 +68,11 @@ def visit(code: str) -> str:
     return _SAME_VISIT.get(code, code)
 
 
+def counts_from_baseline(visits: Texts) -> NDArray[np.bool_]:
+    """The visits whose code gives a time since the person's baseline, and not since a phase's."""
+    return respell(visits, lambda code: bool(re.fullmatch(rf"{_BASELINE}|m\d+", code))).astype(bool)
+
+
 def is_screening(written: Texts) -> NDArray[np.bool_]:
     """The rows whose code is a screening, and that only stand in for the baseline."""
     return np.isin(respell(written, normalise), _SCREENING)

@@ -64,7 +64,7 @@ def migrate_model(old: Record) -> Record:
 def migrate_recipe(old: Record) -> Record:
     """One record served tables and images, with the fields of both."""
     fields: Fields = old.fields | {"id_pattern": None, "recode": [], "is_version_1": True}
-    fields |= {"site": None, "diagnoses": {}}
+    fields |= {"site": None, "diagnoses": {}, "horizons": [], "time": None}
     features, images, grid = (fields.pop(name) for name in ("features", "images", "grid"))
     if grid is None:
         fields |= {"icv": None, "divided": []}
