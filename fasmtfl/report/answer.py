@@ -184,7 +184,8 @@ def _correlations(analysis: Analysis) -> str:
         subject = f"Its predictions{adjusted}"
     text = f"{subject} {', and '.join(parts)}." if parts else ""
     if settings["site"] and not settings["leave_site_out"]:
-        text += f" What the features add within sites has r = {_by_score(_last(analysis, analysis.verdict.table.r))}."
+        within = _last(analysis, analysis.verdict.table.r)
+        text += f" What the features add within sites has r = {_by_score(within)}."
     return text
 
 

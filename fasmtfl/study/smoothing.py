@@ -13,7 +13,7 @@ from fasmtfl.core.courses import REACH, Courses
 from fasmtfl.study.data import Study
 
 _BEND = 3  # the bend has died away by the last horizon
-_ROUNDS = 12
+_ROUNDS = 40
 _RIDGE = 1e-4  # settles the effects that the visits' times cannot tell apart
 _LEAST_NOISE = 1e-4  # of the score's variance
 _LEAST_KNOWN = 0.25  # of the variance of people's curves, below which it is not made up for
