@@ -161,6 +161,10 @@ def test_other_layouts_give_the_same_cohort():
     expected = read(scans, scores)
     scans.merge(scores).to_csv("one.csv", index=False)
     assert_same(load_cohort("one.csv", targets="ADAS", horizons=[12, 24, 36]), expected)
+    scores[scores.visit == "bl"].to_csv("first.csv", index=False)
+    scores[scores.visit != "bl"].to_csv("later.csv", index=False)
+    files = "scans.csv", ["first.csv", "later.csv"]
+    assert_same(load_cohort(*files, targets="ADAS", horizons=[12, 24, 36]), expected)
     cohort = read(scans.query("visit == 'bl'").drop(columns="visit"), scores)
     assert_same(cohort, expected)
     assert "each scan is taken to be from the person's first" in said(cohort)

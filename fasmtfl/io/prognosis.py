@@ -95,15 +95,13 @@ def read_courses(
     courses = first_values(roster, roles.horizons, {name: diagnoses.get(name) for name in scores})
     places = pd.Index(roster.keys["subject"]).get_indexer(visits.keys["subject"])
     months = visits.months - roster.months[places]
-    is_later = (months > 0) & (
-        visits.keys["visit"].to_numpy() != roster.keys["visit"].to_numpy()[places]
-    )
+    at_scan = visits.keys["visit"].to_numpy() == roster.keys["visit"].to_numpy()[places]
+    is_later = (months > 0) & ~at_scan
     courses = _with_visits(courses, places[is_later], months[is_later], scores.to_numpy()[is_later])
 
     follow_up = pd.DataFrame(courses.first, pd.Index(roster.ids, name="id"), courses.scores)
-    follow_up.insert(
-        0, "months", np.fmax.reduce(courses.months, axis=1, initial=0), allow_duplicates=True
-    )
+    last = np.fmax.reduce(courses.months, axis=1, initial=0)
+    follow_up.insert(0, "months", last, allow_duplicates=True)
     has_happened = courses.is_event & (courses.first == 1)
     for name, rows in zip(courses.scores, has_happened.T, strict=True):
         text = f"left {name} unknown for {{}} who had the event at the scan"
@@ -149,17 +147,10 @@ def require_horizons(courses: Courses) -> None:
 
 def known_horizons(courses: Courses, notes: Notes) -> Courses:
     """The courses without the horizons that a new cohort has not been followed to."""
-    is_empty = (
-        np.isnan(courses.at_horizons()).all(axis=0).reshape(len(courses.scores), -1).any(axis=0)
-    )
+    horizons, Y = np.array(courses.horizons), courses.at_horizons()
+    is_empty = np.isnan(Y).all(axis=0).reshape(-1, len(horizons)).any(axis=0)
     if is_empty.all():
         require_horizons(courses)
-    horizons = np.array(courses.horizons)
-    notes.add(
-        "",
-        "values",
-        "left out {} without values",
-        (f"{h:g}" for h in horizons[is_empty]),
-        "horizon",
-    )
+    absent = [f"{horizon:g}" for horizon in horizons[is_empty]]
+    notes.add("", "values", "left out {} without values", absent, "horizon")
     return replace(courses, horizons=horizons[~is_empty].tolist())

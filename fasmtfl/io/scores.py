@@ -72,6 +72,8 @@ def _read_score(
     if trained is not None and not known and events:
         raise ValueError(f"{name!r} of {option('positive')} is no diagnosis in this model.")
     cells = roster.reader.as_declared(name, roster.cells(name))
+    if not len(cells):
+        require_values({name: np.nan})
     if holds_text(cell for cell in cells if not is_code(cell)) and (trained is None or known):
         labels = _words(roster, name)
     else:

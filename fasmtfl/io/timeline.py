@@ -38,7 +38,7 @@ def place_in_time(sources: Sources, reader: NumberReader) -> Sources:
     scans = wholes[: len(sources.features)]
     if months and not any(scan in months for scan in scans):
         months |= {scan: np.zeros(len(scan.ids)) for scan in scans}
-        text = "has no visits, so each scan is taken to be from the person's first"
+        text = "has no times, so each scan is taken to be from the person's first"
         notes.append(Note(listing(scan.table.name for scan in scans), "values", text))
     visits = {source: source.visits for source in wholes}
     if any(source.visits is None for source in months):
@@ -140,11 +140,11 @@ def _require_times(
     wholes: list[Source], people: dict[Source, Texts], months: _ByRow, sources: Sources
 ) -> None:
     """Nothing but a time can tell a person's rows apart, or say when a score was taken."""
-    roles = sources.roles
+    roles, has_later_rows = sources.roles, any((own > 0).any() for own in months.values())
     for number, source in enumerate(wholes):
         has_targets = source.table.has_any(keys_of(roles.targets))
         is_read = number < len(sources.features) or source.table.has_any(keys_of(roles.read))
-        is_dated = source in months and (not has_targets or np.nanmax(months[source]) > 0)
+        is_dated = source in months and (has_later_rows or not has_targets)
         # Where a table has visits, its rows still join a scan by their codes.
         can_join = source.visits is not None and number >= len(sources.features)
         repeats = is_read and not can_join and not pd.Index(people[source]).is_unique

@@ -19,7 +19,8 @@ MONTHS_IN = {"days": _DAY, "weeks": 7 * _DAY, "months": 1.0, "years": 12.0}
 _UNIT = r"(?P<unit>d|days?|w|wks?|weeks?|m|mos?|months?|y|yrs?|years?)"
 _NUMBER, _AFTER = r"(?P<number>\d+(\.\d+)?)", r"([\W_]*(follow|fu|visit|post).*)?"
 _CODES = [
-    re.compile(rf"(fu[\W_]*)?{a}[\W_]*{b}{_AFTER}") for a, b in [(_UNIT, _NUMBER), (_NUMBER, _UNIT)]
+    re.compile(rf"((fu|follow[\W_]?up)[\W_]*)?{a}[\W_]*{b}{_AFTER}")
+    for a, b in [(_UNIT, _NUMBER), (_NUMBER, _UNIT)]
 ]
 _BASELINE = re.compile(r"bl|sc|scmri|base|baseline.*|screening")
 _UNIT_IN_NAME = re.compile(rf"(?<![a-z]){_UNIT}(?![a-z])")
