@@ -18,6 +18,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
 
 from bench.cohorts import real_cohort
 from bench.nulls import z
@@ -138,7 +139,8 @@ def errors(name, shape, noise, seed):
     cohort = read(X[:N_PEOPLE], first[:N_PEOPLE], drop_out(first, truth, rng)[:N_PEOPLE])
     known, Y = cohort.X.to_numpy(), cohort.Y.to_numpy()
     new = np.c_[X, first][N_PEOPLE:].clip(known.min(axis=0), known.max(axis=0))
-    data = known[:, :-1], known[:, -1], Y, new[:, :-1], new[:, -1]
+    scale = StandardScaler().fit(known[:, :-1]).transform
+    data = scale(known[:, :-1]), known[:, -1], Y, scale(new[:, :-1]), new[:, -1]
     mtfl = FASMTFLCV(lambda2s=[0], ridges=[0], covariates=[-1], standardize=True)
     found = {
         "ridge": separately(RidgeCV(np.logspace(0, 5, 21)), *data),

@@ -384,7 +384,7 @@ def _total_volume(cohort: Cohort, study: Study) -> tuple[str, pd.Series] | None:
     """The one number that most often stands behind these features' predictions, and what it is."""
     features = study.X[:, : len(study.features) - len(study.covariates)]
     if are_lesions(features):
-        total = pd.Series(cohort.X.iloc[:, : features.shape[1]].sum(axis=1).to_numpy())
+        total = pd.Series(features.sum(axis=1, dtype=np.float64))
         return "lesion volume", cohort.volumes.get(
             "lesion", total.rename(f"the sum of the {cohort.recipe.noun}s")
         )

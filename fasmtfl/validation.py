@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,10 @@ def validate(
     columns = [*study.scores, *(cut.name(study.scores) for cut in cuts)]
     predicted, folds = table[columns].to_numpy()[rows], np.zeros(len(rows), dtype=np.intp)
     held = held_out_scores(study, rows, predicted)
+    # This cohort may have no event, or only the two lowest levels of another score.
+    is_chance = ((held.predicted >= 0) & (held.predicted <= 1)).all(axis=0)
+    declared = np.isin(study.scores, list(cohort.recipe.diagnoses))
+    held = replace(held, diagnoses=declared | (held.diagnoses & is_chance))
     predictions = prediction_table(study, {label: held}, folds).drop(columns="fold")
     if level is not None:
         lower, upper = (
@@ -118,6 +123,7 @@ def validate(
         held = replace(held, covered=((lower <= held.Y) & (upper >= held.Y)).astype(np.float64))
         predictions = predictions.assign(lower=lower.T.ravel(), upper=upper.T.ravel())
     settings = whole.describe() | {"models": [label], "level": level, "random_state": seed}
+    settings["diagnoses"] = list(compress(study.scores, held.diagnoses))
     return Validation(
         predictions=predictions,
         metrics=metric_tables({label: held}, _METRICS, folds, seed)[0],

@@ -338,10 +338,10 @@ def test_any_study_with_visits_says_which_scans_it_used():
     scans, scores = simulate()
     options = {"models": ["ridge"], "n_subsamples": 0, **QUICK}
     same_visit = read(scans, scores, horizons=None, where="visit=m24")
-    assert "the scan of the same visit (m24 for" in " ".join(
+    assert "the scan of the same visit (visit m24)" in " ".join(
         answer(analyze(same_visit, **options)).details
     )
-    assert "first usable scan (bl for" in " ".join(
+    assert "first usable scan (visit bl)" in " ".join(
         answer(analyze(read(scans, scores), **options)).details
     )
 

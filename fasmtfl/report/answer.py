@@ -151,7 +151,7 @@ def _error(analysis: Analysis) -> str:
         return "The scores leave nothing to predict."
     rival = "the covariates alone" if settings["covariates"] else "guessing the mean"
     gains = verdict.table.gain[verdict.scores]
-    if 0 < len(gains) < len(verdict.table):
+    if len(gains) and (len(gains) < len(verdict.table) or verdict.gain <= 0):
         amounts = enumeration(f"{percent(gain)} for {score}" for score, gain in gains.items())
         result = f"had less squared error than {rival}, by {amounts}"
     elif abs(verdict.gain) < NO_CHANGE and not verdict.found:
@@ -220,7 +220,7 @@ def _offsets(analysis: Analysis) -> str:
         low, high = (significant(each, total) for each in (offsets.min(), offsets.max()))
         sentences.append(
             f"For {score} it ran from {low} to {high}, and took the error (rMSE) from "
-            f"{significant(within)} within sites to {significant(total)}."
+            f"{significant(within, total)} within sites to {significant(total)}."
         )
     return " ".join(sentences)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from fasmtfl.core.courses import Courses
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.messages import option
-from fasmtfl.report.participants import compare_groups
+from fasmtfl.report.participants import AT_SCAN, compare_groups
 from fasmtfl.report.wording import enumeration, significant
 
 _GROUPS = ("Followed to the last horizon", "Left before it", "No later score")
@@ -22,7 +22,7 @@ def scans_used(cohort: Cohort | None) -> str:
         return ""
     counts = pd.Series(cohort.visits, dtype=object).replace("", np.nan).value_counts()
     which = enumeration((f"{visit} for {n:,}" for visit, n in counts.items()), 5)
-    which = f" ({which})" if which else ""
+    which = f" (visit {counts.index[0] if len(counts) == 1 else which})" if which else ""
     if cohort.courses:
         scan = f"the person's first usable scan{which}"
         return f"Each prediction is from {scan} and what was known by then."
@@ -56,8 +56,9 @@ def dropout_table(cohort: Cohort) -> pd.DataFrame:
     stayed = ~np.isnan(last[:, len(courses.horizons) - 1 :: len(courses.horizons)]).all(axis=1)
     stayed |= (courses.months >= courses.horizons[-1]).any(axis=1)
     table = compare_groups(cohort, pd.Categorical.from_codes(1 - stayed, _GROUPS[:2]))
-    lost = everybody.iloc[:, 1:][~everybody.index.isin(cohort.X.index)]
+    lost = everybody.iloc[:, 1:].loc[~everybody.index.isin(cohort.X.index), ~courses.is_event]
     if len(lost):
+        lost = lost.add_suffix(AT_SCAN)
         cells = {
             name: f"{significant(own.mean())} ({significant(own.std())})"
             for name, own in lost.items()

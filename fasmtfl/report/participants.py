@@ -10,7 +10,7 @@ from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.recipe import indicator_names
 from fasmtfl.report.wording import significant
 
-EVERYONE = "All"
+EVERYONE, AT_SCAN = "All", " at the scan"
 _COLUMNS = ["group", "variable", "level", "n", "missing", "share", "mean", "sd", "min", "max"]
 _MOST_GROUPS = 10  # side by side; the file has all
 _MOST_LEVELS = 12
@@ -49,7 +49,7 @@ def compare_groups(cohort: Cohort, groups: pd.Categorical) -> pd.DataFrame:
     variables = dict(_at_the_scan(cohort))
     if courses := cohort.courses:
         first = zip(courses.scores, courses.first.T, courses.is_event, strict=True)
-        variables |= {name: values for name, values, is_event in first if not is_event}
+        variables |= {name + AT_SCAN: values for name, values, is_event in first if not is_event}
     # The groups are a variable too, so that there is one to count the rows of.
     table = _long(
         pd.DataFrame(variables | {EVERYONE: 0.0}, range(len(groups))).groupby(groups, observed=True)
@@ -81,12 +81,13 @@ def _wide(table: pd.DataFrame) -> pd.DataFrame:
 def _at_the_scan(cohort: Cohort) -> Iterator[tuple[str, Any]]:
     recipe = cohort.recipe
     for name, levels in (recipe.covariates or dict.fromkeys(cohort.covariates)).items():
+        label = name + AT_SCAN if name in recipe.target_columns() else name
         if levels is None:
-            yield name, cohort.X[name].to_numpy(dtype=np.float64)
+            yield label, cohort.X[name].to_numpy(dtype=np.float64)
         elif name != recipe.site:
             marks = cohort.X[indicator_names(name, levels)].to_numpy()
             codes = np.nan_to_num(marks @ np.arange(1, len(levels)), nan=-1).astype(int)
-            yield name, pd.Categorical.from_codes(codes, levels)
+            yield label, pd.Categorical.from_codes(codes, levels)
     numbers = [name for name, levels in recipe.covariates.items() if levels is None]
     yield from ((name, own) for name, own in cohort.subgroups.items() if name not in numbers)
 

@@ -62,5 +62,6 @@ def plot_courses(
         )
     ax.set(xticks=months, xlabel="Months after the scan", title=plain(score, 24))
     ax.set_ylabel("Share with the event" if courses.is_event[k] else "Change since the scan")
-    ax.legend(frameon=False, fontsize="small", handletextpad=0.2, borderpad=0)
+    corner = "upper left" if sum(ax.get_ylim()) > 0 else "lower left"
+    ax.legend(loc=corner, frameon=False, fontsize="small", handletextpad=0.2, borderpad=0)
     return ax

@@ -21,7 +21,7 @@ from fasmtfl.study.results import Evaluation, Tested
 
 MOST_LEVELS = 30  # of one column, in a forest plot
 _MOST_VECTOR_POINTS = 1_000
-_ROWS_PER_GROUP, _MOST_GROUPS = 20, 10
+_ROWS_PER_GROUP, _MOST_GROUPS = 14, 10
 _ERRORS = ("nMSE", "nMSE_sd", "rMSE", "MAE", "Brier")
 
 
@@ -40,6 +40,8 @@ def plot_predictions(
     score, model = _pick_both(evaluation, score, model)
     observed, predicted, weights = _first_repeat(evaluation, score, model)
     ax, is_diagnosis = prepare(ax), score in evaluation.settings["diagnoses"]
+    if is_diagnosis and len(np.unique(observed)) < 2:
+        return say_empty(ax, f"{plain(score, 24)} is constant.")
     if is_diagnosis:
         ax.plot(
             *roc_curve(observed, predicted, sample_weight=weights)[:2], color=ACCENT, linewidth=1.4

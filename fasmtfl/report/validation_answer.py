@@ -12,7 +12,8 @@ from fasmtfl.report.wording import enumeration, p_clause, spoken_scores, with_in
 from fasmtfl.study.verdict import SIGNIFICANCE
 from fasmtfl.validation import Validation
 
-FAR = 0.5  # training standard deviations, beyond what rounding may account for
+FAR = 0.5  # training standard deviations
+_ERRORS = 2  # standard errors of the new mean
 _MOST_SCORES = 4  # that get sentences of their own
 
 
@@ -56,9 +57,9 @@ def adjusted_for(validation: Validation) -> list[str]:
     return [*map(str, names), *filter(None, [cohort.site])]
 
 
-def far_features(shift: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `Validation.shift` whose means have clearly moved."""
-    return shift[shift["shift"].abs() > FAR + shift.rounding]
+def far_features(shift: pd.DataFrame, n_people: int) -> pd.DataFrame:
+    """The rows of `Validation.shift` that have moved by more than rounding and chance explain."""
+    return shift[shift["shift"].abs() > FAR + shift.rounding + _ERRORS / n_people**0.5]
 
 
 def _of_score(validation: Validation, figures: pd.DataFrame, score: str) -> str:
@@ -89,7 +90,7 @@ def _of_score(validation: Validation, figures: pd.DataFrame, score: str) -> str:
 def _shift(validation: Validation) -> str:
     if (shift := validation.shift) is None:
         return ""
-    far, noun = far_features(shift), validation.cohort.recipe.noun
+    far, noun = far_features(shift, validation.settings["n_people"]), validation.cohort.recipe.noun
     away = f"over {FAR} training standard deviations from the training mean"
     if far.empty:
         return f"No {noun}'s mean lies clearly {away}."

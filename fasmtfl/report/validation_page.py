@@ -25,6 +25,7 @@ def validation_values(
     if shift is not None and shift["shift"].notna().any():
         gallery.single("shift", partial(_plot_shift, shift), 1.8, NARROW)
     scores = spoken_scores(validation.settings["scores"], validation.settings["horizons"], 5)
+    n_people = validation.settings["n_people"]
     return shared_values(gallery, validation, model, validation.cohort) | {
         "title": title or f"Validating a model of {scores}",
         "answer": validation_answer(validation),
@@ -33,7 +34,7 @@ def validation_values(
         "adjusted": adjusted_for(validation),
         "evidence": records(validation.evidence.reset_index()),
         "shift": shift,
-        "furthest": [] if shift is None else records(far_features(shift).head(_FURTHEST)),
+        "furthest": [] if shift is None else records(far_features(shift, n_people).head(_FURTHEST)),
         "FAR": FAR,
     }
 

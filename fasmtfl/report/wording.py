@@ -52,13 +52,14 @@ def significant(value: float, scale: float | None = None) -> str:
 
 def with_interval(metric: str, value: float, lower: float, upper: float) -> str:
     """For example, "0.62 (0.55 to 0.68)"."""
-    values = [value] if np.isnan(lower) else [value, lower, upper]
+    # Where every resample agrees, as on an AUC of 1, they say nothing of the uncertainty.
+    values = [value] if not lower < upper else [value, lower, upper]
     if metric.removesuffix("_within") in _IN_UNITS:
         # An offset is near zero, and no better known for that.
         scale = max(map(abs, values)) * (10 if metric == "offset" else 1)
         first, *ends = (significant(each, scale) for each in values)
     else:
-        digits = {"coverage": ".0%", "Brier": ".3f"}.get(metric, "z.2f")
+        digits = {"coverage": "z.0%", "Brier": ".3f"}.get(metric, "z.2f")
         first, *ends = (number(each, digits) for each in values)
     return f"{first} ({' to '.join(ends)})" if ends else first
 

@@ -42,6 +42,7 @@ class HeldOut:
     covered: Floats | None = None  # like Y: whether the score was in its interval
     weights: Floats | None = None  # like Y: for how many people each value stands
     variance: Floats | None = None  # what R2 and nMSE divide by, if not that of these scores
+    variance_within: Floats | None = None
 
     def with_sites(self, sites: Indices | None) -> Self:
         """With each position's site. One that has a single row says nothing of what is within."""
@@ -56,7 +57,8 @@ class HeldOut:
         counts[0] = 0
         totals = members @ np.nan_to_num(pairs).reshape(len(pairs), -1)
         means = ratio(totals.reshape(len(totals), 2, -1), counts[:, None])
-        return replace(self, sites=sites, site_means=means[sites + 1])
+        placed = replace(self, sites=sites, site_means=means[sites + 1])
+        return replace(placed, variance_within=placed._within.pooled().variance[0])
 
     def take(self, positions: Indices | slice) -> Self:
         """These positions alone."""
@@ -82,7 +84,7 @@ class HeldOut:
         found = self._errors(self._plain, draws, self.variance)
         wanted = {metric: own for metric in metrics if len(own := self._scores_of(metric))}
         if wanted.keys() & WITHIN_METRICS:
-            within = self._errors(self._within, draws, None)
+            within = self._errors(self._within, draws, self.variance_within)
             found |= {name + WITHIN: values for name, values in within.items()}
         if "slope" in wanted:
             line = self._line.pooled(draws)

@@ -79,8 +79,8 @@ def level_cuts(Y: Floats) -> list[Cut]:
 def describe_rare_events(Y: Floats, scores: Sequence[str]) -> list[str]:
     """A sentence for each diagnosis with too few rows on one side."""
     return [
-        f"{score} has only {fewest:,} rows on its rarer side, so its probabilities and their "
-        "metrics are uncertain."
+        f"{score} has its rarer value in only {fewest:,} of the rows, so its probabilities and "
+        "their metrics are uncertain."
         for score, y in zip(scores, Y.T, strict=True)
         if is_diagnosis(y) and (fewest := min((y == 0).sum(), (y == 1).sum())) < _FEWEST_EVENTS
     ]

@@ -35,7 +35,9 @@ def subgroup_table(
         codes = levels.codes[rows]
         for code in np.unique(codes[codes >= 0]):
             own = {
-                label: replace(held.take(np.flatnonzero(codes == code)), variance=None)
+                label: replace(
+                    held.take(np.flatnonzero(codes == code)), variance=None, variance_within=None
+                )
                 for label, held in models.items()
             }
             found = _figures(own, _OF_SUBGROUPS, seed)
