@@ -21,7 +21,7 @@ def test_each_figure_of_the_page_is_a_file_that_overwrite_clears(tmp_path):
     analysis = analyze(cohort, models=["fas"], cv=2, inner_cv=2, n_subsamples=4, n_permutations=2)
     files = write_results(analysis, tmp_path)
     figures = sorted(tmp_path.glob("figure-*.pdf"))
-    assert len(figures) == (tmp_path / "report.html").read_text("utf-8").count("<img") == 8
+    assert len(figures) == (tmp_path / "report.html").read_text("utf-8").count("<img") == 9
     assert all(any(fnmatchcase(name, pattern) for pattern in RESULT_FILES) for name in files)
     for figure in figures:
         content = figure.read_bytes()

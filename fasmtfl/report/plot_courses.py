@@ -1,5 +1,7 @@
 """A prognosis's predicted and observed courses."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -62,6 +64,6 @@ def plot_courses(
         )
     ax.set(xticks=months, xlabel="Months after the scan", title=plain(score, 24))
     ax.set_ylabel("Share with the event" if courses.is_event[k] else "Change since the scan")
-    corner = "upper left" if sum(ax.get_ylim()) > 0 else "lower left"
+    corner: Any = "upper left" if sum(ax.get_ylim()) > 0 else "lower left"
     ax.legend(loc=corner, frameon=False, fontsize="small", handletextpad=0.2, borderpad=0)
     return ax
