@@ -21,7 +21,7 @@ from fasmtfl.fas.path import Path, fas_path
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.lesions import are_lesions
 from fasmtfl.io.messages import option
-from fasmtfl.io.recipe import Recipe, TableRecipe
+from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.copies import describe_copies
 from fasmtfl.study.data import Study, check_study
@@ -383,12 +383,16 @@ def _require_use(graph: Any, fas_params: Mapping[str, Any] | None, models: list[
 def _total_volume(cohort: Cohort, study: Study) -> tuple[str, pd.Series] | None:
     """The one number that most often stands behind these features' predictions, and what it is."""
     features = study.X[:, : len(study.features) - len(study.covariates)]
-    if are_lesions(features):
-        total = pd.Series(features.sum(axis=1, dtype=np.float64))
-        return "lesion volume", cohort.volumes.get(
-            "lesion", total.rename(f"the sum of the {cohort.recipe.noun}s")
-        )
-    return ("head size", cohort.volumes["head"]) if "head" in cohort.volumes else None
+    has_lesions = are_lesions(features)
+    kind, name = ("lesion", "lesion volume") if has_lesions else ("head", "head size")
+    if kind in cohort.volumes:
+        return name, cohort.volumes[kind]
+    if not has_lesions and not isinstance(cohort.recipe, ImageRecipe):
+        return None
+    total = pd.Series(features.sum(axis=1, dtype=np.float64))
+    return name if has_lesions else "image total", total.rename(
+        f"the sum of the {cohort.recipe.noun}s"
+    )
 
 
 def _can_halve(study: Study) -> bool:

@@ -157,6 +157,7 @@ def test_files_of_every_format_version_open_whole(path, tmp_path):
     if "X" in expected:
         rows = np.array(expected.pop("X"))
     else:
+        table = path.parent / "visits.csv" if model.recipe_.horizons else table
         features = path.parent if isinstance(model.recipe_, ImageRecipe) else table
         rows = load_new_subjects(model.recipe_, features, table).X[:2]
     save_model(model, tmp_path / "again")

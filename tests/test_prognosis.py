@@ -11,7 +11,15 @@ import pytest
 from site_inputs import QUICK, in_empty_folder, said  # noqa: F401
 from sklearn import metrics
 
-from fasmtfl import StudyModel, analyze, evaluate, load_cohort, load_new_subjects, make_cohort
+from fasmtfl import (
+    StudyModel,
+    analyze,
+    evaluate,
+    load_cohort,
+    load_new_subjects,
+    make_cohort,
+    validate,
+)
 from fasmtfl.analysis import fit_cohort, predict_cohort
 from fasmtfl.cli import main
 from fasmtfl.core.courses import Courses
@@ -326,6 +334,12 @@ def test_decline_that_depends_on_the_first_score_alone_is_no_finding():
         return judge(evaluate(read(scans, scores), models=["ridge", "covariates"], **QUICK)).found
 
     assert sum(map(is_finding, range(20))) <= 2
+
+
+def test_intervals_cover_at_every_horizon():
+    model = fit_cohort(read(*simulate(400)), "ridge")
+    found = validate(model, read(*simulate(1500, seed=1))).metrics.query("metric == 'coverage'")
+    assert found.pooled.between(0.85, 0.95).all()
 
 
 def test_a_cohort_whose_scores_were_replaced_is_fitted_to_those():

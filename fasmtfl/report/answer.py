@@ -74,6 +74,7 @@ def answer_values(analysis: Analysis) -> dict[str, Any]:
         "biomarkers": analysis.named_features(),
         "simulated": analysis.planted is not None,
         "site": analysis.evaluation.settings["site"],
+        "scans": scans_used(analysis.cohort) or None,
         "scores": scores,
     }
 

@@ -21,7 +21,7 @@ class SizeAlone:
 
     Attributes
     ----------
-    kind : "head size" or "lesion volume".
+    kind : "head size", "lesion volume", or for other images without a head size "image total".
     source : the column that holds it, or how it was worked out.
     table : by score, the shares of the baseline's squared error that the volume (`gain`) and the
         model (`model_gain`) remove on the same folds, and the first as a `share` of the second.

@@ -14,6 +14,7 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 import fasmtfl
+from fasmtfl.analysis import fit_cohort
 from fasmtfl.io.storage.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"version_{FORMAT_VERSION}"
@@ -70,6 +71,16 @@ def array_models(table):
     yield "flat_study", fasmtfl.StudyModel("ridge", cv=3).fit(X, y), X
 
 
+def write_visits(folder):
+    """The same people a year and two years on, at three sites."""
+    table, rng = pd.read_csv(folder / "table.csv"), np.random.default_rng(1)
+    table["site"] = np.resize(["north", "south", "east"], N_SUBJECTS)
+    visits = pd.concat(table.assign(visit=f"m{months}") for months in (0, 12, 24))
+    visits["memory"] -= np.repeat([0, 1, 2], N_SUBJECTS) * rng.uniform(0, 2, len(visits)).round(3)
+    visits["dx"] = np.where(visits.memory < 22, "impaired", "normal")
+    visits.to_csv(folder / "visits.csv", index=False, lineterminator="\n")
+
+
 def describe(model, X):
     """All that a user can ask of a model, as lists."""
     found = {"predicted": model.predict(X)}
@@ -96,6 +107,11 @@ def main():
         model.fit(cohort.X, cohort.Y)
         fasmtfl.save_model(model, FOLDER / f"{name}.model", recipe=cohort.recipe)
         expected[name] = describe(model, cohort.X[:N_NEW])
+    write_visits(FOLDER)
+    course = fasmtfl.load_cohort(FOLDER / "visits.csv", targets="memory,dx", horizons=[12, 24])
+    model = fit_cohort(course, "ridge", harmonize=True, inner_cv=3)
+    fasmtfl.save_model(model, FOLDER / "study_prognosis.model")
+    expected["study_prognosis"] = describe(model, course.X[:N_NEW])
     for name, model, X in array_models(table):
         fasmtfl.save_model(model, FOLDER / f"{name}.model")
         expected[name] = describe(model, X[:N_NEW]) | {"X": X[:N_NEW].tolist()}
