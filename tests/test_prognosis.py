@@ -337,8 +337,10 @@ def test_decline_that_depends_on_the_first_score_alone_is_no_finding():
 
 
 def test_intervals_cover_at_every_horizon():
-    model = fit_cohort(read(*simulate(400)), "ridge")
-    found = validate(model, read(*simulate(1500, seed=1))).metrics.query("metric == 'coverage'")
+    scans, scores = simulate(2000)
+    model = fit_cohort(read(scans[scans.id <= "sim-0400"], scores), "ridge")
+    new = read(scans[scans.id > "sim-0400"], scores)
+    found = validate(model, new).metrics.query("metric == 'coverage'")
     assert found.pooled.between(0.85, 0.95).all()
 
 
