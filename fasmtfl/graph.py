@@ -1,6 +1,7 @@
-"""Graphs over features: from correlations, partial correlations, a voxel mask or the user."""
+"""Graphs over features: from correlations, a voxel mask, the features' names or the user."""
 
 import copy
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ from fasmtfl.core.arrays import Features, Floats
 from fasmtfl.core.checks import check_features, check_number
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.correlations import MAX_EDGES, EdgeRule, RowSet
+from fasmtfl.core.mirror import mirror_pairs
 from fasmtfl.core.moments import Moments, column_moments
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.sparse import SparseRows
@@ -64,7 +66,35 @@ def spatial_graph(mask: ArrayLike) -> sparse.csr_array:
         along = np.moveaxis(numbers, axis, 0)
         both = (along[1:] >= 0) & (along[:-1] >= 0)
         pairs.append([along[1:][both], along[:-1][both]])
-    later, earlier = np.hstack(pairs)
+    return _linking(np.hstack(pairs), size)
+
+
+def bilateral_graph(names: Iterable[Any]) -> sparse.csr_array:
+    """Links, of weight 1, between each region or voxel and its mirror image.
+
+    `names` are those of the columns of X, such as `lh_insula_thickness`, `Left-Hippocampus`,
+    `Insula_L`, `ST29SV`, `AAL_029`, or `x-42_y10_z8` for a voxel.
+    """
+    listed = [str(name) for name in names]
+    if not (pairs := mirror_pairs(listed)):
+        raise ValueError(
+            "A bilateral graph needs columns that are named by side, such as lh_insula and "
+            "rh_insula, or voxels on both sides of x = 0; found no such pair."
+        )
+    return _linking(np.sort(pairs)[:, ::-1].T, len(listed))
+
+
+def resolve_graph(graph: Any, names: Iterable[Any] | None) -> Any:
+    """The matrix for "bilateral", which takes the columns' `names`. Any other graph as it is."""
+    if not (isinstance(graph, str) and graph == "bilateral"):
+        return graph
+    if names is None:
+        raise ValueError('graph="bilateral" goes by the names of the columns, and X has none.')
+    return bilateral_graph(names)
+
+
+def _linking(pairs: NDArray[np.integer], size: int) -> sparse.csr_array:
+    later, earlier = pairs
     lower = sparse.csr_array((np.ones(len(later)), (later, earlier)), shape=(size, size))
     return adjacency(SparseRows.of(lower))
 
@@ -124,7 +154,7 @@ def check_graph(graph: Any, size: int) -> SparseRows:
         matrix = sparse.csr_array(_checked_copy(graph), dtype=np.float64)
     except (ValueError, TypeError, IndexError) as error:
         raise ValueError(
-            f'graph must be "correlation", "partial" or a well-formed adjacency matrix: {error}'
+            f"graph must be a name or a well-formed adjacency matrix: {error}"
         ) from None
     if matrix.shape != (size, size):
         raise ValueError(f"graph has shape {matrix.shape}, but X has {size} columns.")

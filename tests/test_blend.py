@@ -9,7 +9,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fasmtfl import FASMTFLCV, BlendCV, StudyModel, load_model, save_model, spatial_graph
 from fasmtfl.metrics import nmse
-from fasmtfl.study.baselines import SeparateLassoCV
 
 QUICK = {"lambda2s": [0], "ridges": [0]}
 
@@ -31,7 +30,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_the_prediction_is_a_convex_mix_that_holds_the_tuned_linear_models():
+def test_the_prediction_is_a_convex_mix_that_holds_the_tuned_linear_model():
     X, Y = cohort(missing=0.15)
     groups, settings = np.arange(90) // 2, {"covariates": [4], "cv": 3}
     model = BlendCV(**settings, fas_params={"threshold": 0.4}).fit(X, Y, groups)
@@ -39,7 +38,6 @@ def test_the_prediction_is_a_convex_mix_that_holds_the_tuned_linear_models():
     assert_array_equal(model.linear_.coef_, linear.coef_)
     parts = dict(zip(model.components_, model.predict_parts(X).transpose(2, 0, 1), strict=True))
     assert_allclose(parts["fas"], linear.predict(X))
-    assert_allclose(parts["lasso"], SeparateLassoCV(**settings).fit(X, Y, groups).predict(X))
     assert model.weights_.min() >= 0
     assert_allclose(model.weights_.sum(axis=1), 1)
     mix = sum(w * parts[name] for name, w in zip(model.components_, model.weights_.T, strict=True))
@@ -63,7 +61,7 @@ def test_it_beats_the_linear_model_where_that_is_wrong(shape):
     assert nmse(y[300:], model.predict(X[300:])) < 0.8 * linear
 
 
-def test_clear_evidence_overrules_the_pull_towards_equal_weights():
+def test_clear_evidence_overrules_the_pull_towards_the_prior_weights():
     rng = np.random.default_rng(2)
     X = rng.normal(size=(600, 80))
     Y = X[:, :3] @ rng.normal(size=(3, 2)) + 0.05 * rng.normal(size=(600, 2))
@@ -79,15 +77,21 @@ def test_no_part_learns_from_the_rows_or_groups_that_it_is_judged_on():
     assert min(nmse(Y, part) for part in held_out.transpose(2, 0, 1)) > 0.9
 
 
+def test_a_part_is_the_same_alone_and_among_the_others():
+    X, Y = cohort(missing=0.1)
+    whole, alone = blend().fit(X, Y), blend(components=["rank_rbf"]).fit(X, Y)
+    assert_allclose(alone.predict(X), whole.predict_parts(X)[..., -1])
+    assert alone.metric_ is None
+
+
 def test_repeating_every_row_within_its_group_adds_no_evidence():
     X, Y = cohort()
     folds = list(KFold(3).split(X))
     twice = [(np.r_[a, a + 90], np.r_[b, b + 90]) for a, b in folds]
     once = blend(cv=folds).fit(X, Y)
     doubled = blend(cv=twice).fit(np.vstack([X, X]), np.vstack([Y, Y]), np.tile(np.arange(90), 2))
-    dense = np.isin(once.components_, ["ridge", "shared_ridge"])
-    assert_allclose(doubled.predict_parts(X)[..., dense], once.predict_parts(X)[..., dense])
-    # Only the RVM counts rows, not subjects.
+    assert nmse(once.predict(X), doubled.predict(X)) < 0.005
+    # The fits that a metric is learned from count rows, not subjects.
     assert_allclose(doubled.weights_, once.weights_, atol=0.05)
 
 
@@ -97,8 +101,8 @@ def test_every_part_fits_covariates_without_a_penalty():
     plain = blend(covariates=[5]).fit(X, Y)
     shifted = blend(covariates=[5]).fit(X, Y + X[:, 5:6] * slopes)
     change = shifted.predict_parts(new) - plain.predict_parts(new)
-    # The sparse parts scale each score by its whole spread, so their penalties move a little.
-    exact = np.isin(plain.components_, ["ridge", "shared_ridge", "rank_rbf"])
+    # FAS-MTFL scales each score by its whole spread, so its penalty moves a little.
+    exact = plain.reads_ranks_
     errors = change - (new[:, 5:6] * slopes)[..., None]
     assert np.abs(errors[..., exact]).max() < 1e-6
     assert np.abs(errors).mean(axis=0).max() < 1
@@ -192,6 +196,9 @@ def test_a_part_that_does_not_converge_is_reported():
         ({"fas_params": [1]}, "must be a dict"),
         ({"graph": "other"}, "graph must be"),
         ({"covariates": ["age"]}, "Covariate 'age'"),
+        ({"graph": "bilateral"}, "names of the columns"),
+        ({"components": ["lasso"]}, "Each of components"),
+        ({"components": []}, "components is empty"),
         ({"cv": 1}, "at least 2 folds"),
     ],
 )

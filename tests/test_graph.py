@@ -1,15 +1,19 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fas_reference import make_data
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.feature_extraction.image import grid_to_graph
 
 from fasmtfl import (
     FASMTFL,
     FASMTFLCV,
+    BlendCV,
     correlation_graph,
+    fas_path,
     graph,
     partial_correlation_graph,
     spatial_graph,
@@ -17,6 +21,7 @@ from fasmtfl import (
 from fasmtfl.core import correlations
 from fasmtfl.core.folds import make_folds
 from fasmtfl.core.moments import column_moments
+from fasmtfl.graph import bilateral_graph
 
 
 @pytest.mark.parametrize("p", [30, 1100])
@@ -166,3 +171,49 @@ def test_a_thinned_graph_is_never_refused_and_links_only_within_reach(monkeypatc
     assert model.graph_thinned_
     assert 500 in later - earlier
     assert (later - earlier).max() < 1024
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("lh_lingual_thickness", "rh_lingual_thickness"),
+        ("Left-Hippocampus", "Right-Hippocampus"),
+        ("ctx-lh-insula", "ctx-rh-insula"),
+        ("lhCortexVol", "rhCortexVol"),
+        ("Lhippo", "Rhippo"),
+        ("L_bankssts_thickavg", "R_bankssts_thickavg"),
+        ("Frontal_Sup_Medial_L", "Frontal_Sup_Medial_R"),
+        ("FA:cingulum_left", "FA:cingulum_right"),
+        ("ST29SV", "ST88SV"),
+        ("ST129TA", "ST130TA"),
+        ("AAL_009", "AAL_010"),
+    ],
+)
+def test_a_bilateral_graph_links_a_measure_to_the_same_on_the_other_side(left, right):
+    unpaired = ["age", "lh_cuneus_area", "rh_cuneus_volume", "AAL_109", "AAL_110", "AAL_008", 7]
+    graph = bilateral_graph([right, *unpaired, left])
+    assert np.transpose(graph.nonzero()).tolist() == [[0, 8], [8, 0]]
+
+
+@pytest.mark.parametrize("shift", [0, 0.5, -0.75])
+def test_a_bilateral_graph_links_a_voxel_to_the_nearest_to_its_mirror_image(shift):
+    places = np.argwhere(np.random.default_rng(0).random((9, 4, 3)) < 0.7)
+    millimetres = 2.5 * (places - [4, 2, 0]) + [shift, 0, 0]
+    graph = bilateral_graph([f"x{x:g}_y{y:g}_z{z:g}" for x, y, z in millimetres])
+    gaps = cdist(millimetres * [-1, 1, 1], millimetres)
+    opposite = np.outer(millimetres[:, 0], millimetres[:, 0]) < 0
+    assert (graph.toarray() == (gaps <= 1.25) & opposite).all()
+
+
+def test_estimators_take_the_bilateral_graph_by_name():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(40, 5)), columns=["lh_a", "lh_b", "rh_b", "rh_a", "age"])
+    y, matrix = X.lh_a + X.rh_a + rng.normal(size=40), np.fliplr(np.eye(5, k=1))
+    named, given = (FASMTFL(2, 5, graph=graph).fit(X, y) for graph in ("bilateral", matrix))
+    assert_allclose(named.coef_, given.coef_)
+    assert_allclose(
+        fas_path(X, y, [2], lambda2=5, graph="bilateral").coefs[0].ravel(), given.coef_, atol=1e-4
+    )
+    assert_allclose(BlendCV(graph="bilateral").fit(X, y).linear_.graph_.toarray(), matrix)
+    with pytest.raises(ValueError, match="no such pair"):
+        FASMTFL(graph="bilateral").fit(X[["lh_a", "rh_b"]], y)

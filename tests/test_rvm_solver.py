@@ -12,9 +12,6 @@ from sklearn.preprocessing import scale
 
 from fasmtfl import JointRVM
 from fasmtfl._rvm import best_prior_variance
-from fasmtfl.core.scores import AdjustedScores
-from fasmtfl.kernel.kernels import FactoredKernel, FullKernel
-from fasmtfl.kernel.solve import fit_rvm
 
 pytestmark = pytest.mark.filterwarnings("ignore:With noise=")
 
@@ -188,16 +185,3 @@ def test_repeated_rows_and_exact_scores_converge():
 def test_running_out_of_rounds_is_reported():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert not JointRVM(max_iter=1).fit(*cohort(80, 30)).converged_
-
-
-@pytest.mark.parametrize("factored", [False, True])
-def test_a_fit_on_some_candidates_is_the_posterior_mean_on_all_rows(factored):
-    X, Y = cohort(90, 6, missing=0.2)
-    K, scores = X @ X.T, AdjustedScores(Y, np.ones((len(X), 1)))
-    kernel = FactoredKernel(X) if factored else FullKernel(K)
-    posterior = fit_rvm(kernel, scores, np.full(3, 0.3), 1e-6, 1000, slice(None, None, 4)).posterior
-    assert set(posterior.active % 4) == {0}
-    for y, mean in zip(scores.as_scores().T, posterior.mean, strict=True):
-        basis = scale(K[np.ix_(~np.isnan(y), posterior.active)], with_std=False)
-        precision = basis.T @ basis + np.diag(0.3 / posterior.variances)
-        assert_allclose(mean, np.linalg.solve(precision, basis.T @ y[~np.isnan(y)]), atol=1e-7)

@@ -11,64 +11,57 @@ from fasmtfl.core.arrays import Floats, squared_norms
 _POOLING = 0.1  # how much the evidence on one side of the scores' axis counts on the other
 # A prior's precision, and the fall in squared error at which learned weights are half believed.
 # Both are in units of the error's variance, in which chance alone gives a fall of several.
-_TOWARDS_EQUAL = 2, 15
+_TOWARDS_PRIOR = 2, 15
 _TOWARDS_SHARED = 10, 10
 _TINY = 1e-30
 
 
 @dataclass(frozen=True)
 class PenaltyWeights:
-    """An average over penalties for each score, and another for the scores' common direction."""
+    """An average over penalties for the scores' common direction, and another for the rest."""
 
-    by_score: Floats  # (scores, penalties)
     along_axis: Floats  # (penalties,)
-    axis: Floats  # (scores,) of length 1, or zeros if the scores share nothing
+    across_axis: Floats  # (penalties,)
+    axis: Floats  # (scores,) of length 1
 
     def average(self, values: Floats) -> Floats:
         """(scores, m) from (scores, penalties, m) predictions or coefficients of unit scores."""
-        own = np.einsum("tp,tpm->tm", self.by_score, values)
+        own = self.across_axis @ values
         return own + np.outer(self.axis, self.axis @ (self.along_axis @ values - own))
-
-
-def separate_weights(errors: Floats, counts: Floats) -> PenaltyWeights:
-    """Weigh each penalty, for each score, by the likelihood of its out-of-fold errors.
-
-    `errors` is (scores, penalties, rows), with 0 where there is none, and `counts` gives each
-    score's number of independent subjects.
-    """
-    weights = softmax(_log_likelihoods(np.vecdot(errors, errors), counts[:, None]), axis=1)
-    return PenaltyWeights(weights, weights[0], np.zeros(len(errors)))
 
 
 def shared_weights(errors: Floats, counts: Floats, residuals: Floats) -> PenaltyWeights:
     """One average for the first principal component of the `residuals`, and one for the rest.
 
     What related scores have in common is usually easier to predict than how they differ, and
-    needs a weaker penalty.
+    needs a weaker penalty. A penalty weighs as the likelihood of its out-of-fold `errors`, which
+    are (scores, penalties, rows), with 0 where there is none. `counts` gives each score's number
+    of independent subjects.
     """
     axes = np.linalg.eigh(residuals @ residuals.T)[1].T
     squares = np.transpose([squared_norms(axes @ each) for each in errors.swapaxes(0, 1)])
     count = counts.mean()
     along = _log_likelihoods(squares[-1], count)
     across = _log_likelihoods(squares[:-1].sum(axis=0), count * (len(errors) - 1))
-    by_score = np.tile(softmax(across + _POOLING * along), (len(errors), 1))
-    return PenaltyWeights(by_score, softmax(along + _POOLING * across), axes[-1])
+    return PenaltyWeights(
+        softmax(along + _POOLING * across), softmax(across + _POOLING * along), axes[-1]
+    )
 
 
 def _log_likelihoods(squares: Floats, count: Floats) -> Floats:
     return -count / 2 * np.log(squares + _TINY)
 
 
-def stacking_weights(errors: Floats, counts: Floats) -> Floats:
+def stacking_weights(errors: Floats, counts: Floats, prior: Floats) -> Floats:
     """(scores, parts) non-negative weights that sum to 1, from (scores, parts, rows) errors.
 
-    Weights for all scores together are shrunk towards equal, and each score's towards those.
+    Weights for all scores together are shrunk towards `prior`, and each score's towards those.
     """
     n_parts = errors.shape[1]
     least = np.vecdot(errors, errors).min(axis=1)
     scale = np.sqrt(counts / (least + _TINY))
     roots = np.linalg.qr(errors.transpose(0, 2, 1), mode="r") * scale[:, None, None]
-    shared = _shrunk(roots.reshape(-1, n_parts), np.full(n_parts, 1 / n_parts), *_TOWARDS_EQUAL)
+    shared = _shrunk(roots.reshape(-1, n_parts), prior / prior.sum(), *_TOWARDS_PRIOR)
     return np.array([_shrunk(root, shared, *_TOWARDS_SHARED) for root in roots])
 
 

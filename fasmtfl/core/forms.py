@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
 
-from fasmtfl.core.arrays import Features, Floats, Mask, reciprocal, squared_norms
+from fasmtfl.core.arrays import Features, Floats, Mask, Singles, reciprocal, squared_norms
 from fasmtfl.core.chunks import chunks
 from fasmtfl.core.columns import Columns, Scaling
 from fasmtfl.core.stored import Key, Stored
 
 _SPARSE_SHARE = 1 / 4  # of the columns; below it, gathering those in use beats reading all
 _EXP_COST = 64  # of an exponential, counted in values
+_CUSP = 0.03  # the least distance, where typical ones are 1
+
+Reals = TypeVar("Reals", Floats, Singles)  # either precision, kept throughout
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,21 @@ def rbf(products: Floats, row_norms: Floats, column_norms: Floats, gamma: float)
         part *= gamma
         np.exp(part, out=part)
     return products
+
+
+def distances(points: Reals, others: Reals) -> Reals:
+    """(points, others) Euclidean distances, rounded off near 0 so that they have a gradient."""
+    squares = points @ others.T
+    squares -= np.vecdot(points, points)[:, None] / 2
+    squares -= (np.vecdot(others, others) + _CUSP**2) / 2
+    squares *= -2
+    return np.sqrt(np.maximum(squares, _CUSP**2, out=squares), out=squares)
+
+
+def decay(distance: Reals) -> Reals:
+    """The exponential kernel, exp(-distance)."""
+    kernel = np.negative(distance)
+    return np.exp(kernel, out=kernel)
 
 
 def rbf_chunks(points: Columns, vectors: Floats, gamma: float) -> Iterator[tuple[slice, Floats]]:
@@ -137,11 +155,59 @@ class KernelExpansion(Stored, kind="rbf"):
 
 
 @dataclass(frozen=True)
+class Embedding(Stored, kind="embedding"):
+    """Takes a row to a point: its scaled columns, and then their products with some axes."""
+
+    scaling: Annotated[Scaling, Key("scaling", "scaled")]
+    axes: Annotated[Floats, Key("axes", "axes scaled")]
+
+    def distances(self, X: Features, points: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Some rows of X at a time, and their distances from the `points`."""
+        scaled = self.scaling.of(X)
+        for rows in chunks(len(X), _EXP_COST * len(points) + len(scaled), 2 * points.size):
+            values = scaled.read(rows)
+            yield rows, distances(np.hstack([values, values @ self.axes.T]), points)
+
+
+@dataclass(frozen=True)
+class MetricExpansion(Embedding, kind="metric_expansion"):
+    """A weighted sum of exponential kernels, centred on some points of the embedding."""
+
+    vectors: Annotated[Floats, Key("vectors", "vectors dimensions")]
+    dual: Annotated[Floats, Key("dual", "scores vectors")]
+
+    def __post_init__(self) -> None:
+        if self.vectors.shape[1] != sum(self.axes.shape):
+            raise ValueError("a kernel's vectors do not match its columns and axes")
+
+    def predict(self, X: Features) -> Floats:
+        """(rows, scores) values."""
+        total = np.empty((len(X), len(self.dual)))
+        for rows, distance in self.distances(X, self.vectors):
+            total[rows] = decay(distance) @ self.dual.T
+        return total
+
+    def mean_slopes(self, X: Features) -> Floats:
+        """(scores, scaled columns) gradients in the units of X, averaged over its rows."""
+        by_row, by_vector = np.empty((len(self.dual), len(X))), np.zeros(len(self.vectors))
+        for rows, distance in self.distances(X, self.vectors):
+            pulls = decay(distance) / distance
+            by_row[:, rows] = self.dual @ pulls.T
+            by_vector += pulls.sum(axis=0)
+        straight, along = np.split(
+            (self.dual * by_vector) @ self.vectors, [len(self.scaling)], axis=1
+        )
+        rows_own = self.scaling.of(X).combine_rows(by_row)
+        slopes = straight - rows_own + (along - rows_own @ self.axes.T) @ self.axes
+        return slopes * self.scaling.factor / len(X)
+
+
+@dataclass(frozen=True)
 class Function(Stored, kind="function"):
     """What a fitted model computes from a row of X."""
 
     linear: Annotated[LinearForm, Key("linear")]
-    expansion: Annotated[KernelExpansion | None, Key("expansion")] = None
+    expansion: Annotated[KernelExpansion | MetricExpansion | None, Key("expansion")] = None
 
     def predict(self, X: Features) -> Floats:
         """(rows, scores) values."""

@@ -26,7 +26,7 @@ from fasmtfl.fas.solve import MAX_ITER, Stopping, report_convergence
 from fasmtfl.fas.training_set import is_wide
 from fasmtfl.fas.training_sets import TrainingSets
 from fasmtfl.fas.tuner import FoldFits, Tuner, Tuning
-from fasmtfl.graph import adjacency
+from fasmtfl.graph import adjacency, resolve_graph
 
 _LARGEST_START = 100  # standardised weight; beyond it, the last fit was to data in other units
 
@@ -55,8 +55,9 @@ class _SparseRegressor(FunctionRegressor):
         return {"lambda1": self.lambda1_, "lambda2": self.lambda2_, "ridge": self.ridge_}
 
     def _graph_settings(self, thin: bool) -> GraphSettings:
+        graph = resolve_graph(self.graph, getattr(self, "feature_names_in_", None))
         return GraphSettings.of(
-            self.n_features_in_, self.penalty, self.graph, self.threshold, self.weighted, thin
+            self.n_features_in_, self.penalty, graph, self.threshold, self.weighted, thin
         )
 
     def _keep(self, fit: Fit) -> None:
@@ -85,7 +86,8 @@ class FASMTFL(_SparseRegressor, kind="FASMTFL"):
     ridge : float
     penalty : "fused", "laplacian" or "lasso"
         S has a row per edge (Eq. 4), is the graph's Laplacian (Eq. 5), or is the identity.
-    graph : "correlation", "partial" or a signed adjacency matrix over the columns of X
+    graph : "correlation", "partial", "bilateral" or a signed adjacency matrix over the columns of X
+        "bilateral" links each region or voxel to its mirror image, by the columns' names.
     threshold : float
         Features are linked where their correlation's magnitude is above it.
     weighted : bool

@@ -15,6 +15,7 @@ from fasmtfl.fas.operator import PENALTIES, Operator, build_operator
 from fasmtfl.fas.training_set import TrainingSet
 from fasmtfl.fas.training_sets import TrainingSets
 
+_NAMED_GRAPHS = ("correlation", "partial", "bilateral")
 _MOST_REPEATED_CELLS = 10**8
 
 
@@ -39,13 +40,11 @@ class GraphSettings:
     def of(
         cls, n_columns: int, penalty: str, graph: Any, threshold: float, weighted: bool, thin: bool
     ) -> "GraphSettings":
-        """Check the user's arguments."""
+        """Check the user's arguments, of which `graph` has been through `resolve_graph`."""
         check_choice("penalty", penalty, PENALTIES)
         rule = EdgeRule(check_number("threshold", threshold, 0, 1), check_flag("thin", thin))
         if isinstance(graph, str):
-            return cls(
-                penalty, check_choice("graph", graph, ("correlation", "partial")), rule, weighted
-            )
+            return cls(penalty, check_choice("graph", graph, _NAMED_GRAPHS), rule, weighted)
         return cls(penalty, graphs.check_graph(graph, n_columns), rule, weighted)
 
     @property

@@ -14,6 +14,7 @@ from fasmtfl.fas.graph_terms import GraphSettings
 from fasmtfl.fas.grid import DEFAULT_FUSION, fusion_lambda2, lambda1_values, stack_penalties
 from fasmtfl.fas.solve import MAX_ITER, Solver, Stopping, report_convergence
 from fasmtfl.fas.training_sets import TrainingSets
+from fasmtfl.graph import resolve_graph
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def fas_path(
     stopping, ridge = Stopping(tol, max_iter), check_number("ridge", ridge)
     with_graph = lambda2 is None or check_number("lambda2", lambda2) > 0
     data = check_training(X, y, covariates, sample_weight=sample_weight)
+    graph = resolve_graph(graph, getattr(X, "columns", None))
     settings = GraphSettings.of(data.X.shape[1], penalty, graph, threshold, weighted, thin)
     with single_threaded_blas:
         sets = TrainingSets(data, standardize, many_passes=True)

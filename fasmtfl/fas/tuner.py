@@ -56,10 +56,10 @@ class FoldFits:
         return pool_folds(self.folds, predicted, self.n_rows)
 
     @property
-    def importances(self) -> Floats:
-        """(folds, columns) norms, over the scores, of the standardised weights."""
+    def weights(self) -> Floats:
+        """(folds, scores, columns) standardised weights."""
         pairs = zip(self.forms, self.spreads, strict=True)
-        return np.linalg.norm([standardize_coef(f.coef, *spreads) for f, spreads in pairs], axis=1)
+        return np.array([standardize_coef(form.coef, *spreads) for form, spreads in pairs])
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class KernelRegressor(FunctionRegressor):
 
     @property
     def _expansion(self) -> KernelExpansion:
-        if self.function_.expansion is None:
+        if not isinstance(self.function_.expansion, KernelExpansion):
             raise AttributeError("Only a model with the RBF kernel has this attribute.")
         return self.function_.expansion
 

@@ -56,25 +56,23 @@ class Fit:
 
 
 def _gram_factors(
-    kernel: Kernel, patterns: list[Pattern], whole: Projection, candidates: slice
+    kernel: Kernel, patterns: list[Pattern], whole: Projection
 ) -> tuple[Floats, Floats]:
-    """`left` and `right` such that `left[k] @ right.T` is the candidates' Gram for pattern k."""
+    """`left` and `right` such that `left[k] @ right.T` is the k-th pattern's Gram matrix."""
     if not isinstance(kernel, FactoredKernel):
-        bases = _adjusted(kernel, whole) if kernel.linear else kernel.matrix
-        right = whole.residuals(bases[candidates])
+        right = whole.residuals(_adjusted(kernel, whole) if kernel.linear else kernel.matrix)
         if len(patterns) == 1 and patterns[0].projection is whole:
             return right[None], right
         return _stacked(right, patterns, lambda projection: projection.residuals(right)), right
 
     # With a linear kernel, a basis function is the product with a subject's features, less the
     # design's share.
-    bases = _adjusted(kernel, whole) if kernel.linear else kernel.matrix
-    right = np.ascontiguousarray(bases[candidates])
+    right = _adjusted(kernel, whole) if kernel.linear else kernel.matrix
     inner = kernel if kernel.linear else FactoredKernel(_adjusted(kernel, whole))
 
     def left(projection: Projection) -> Floats:
-        on_basis = projection.basis @ inner.matrix
-        return product(right, less_product(inner.cross_of(projection.rows), on_basis.T, on_basis))
+        explained = (inner.matrix.T @ projection.design) @ (projection.inverse @ inner.matrix)
+        return product(right, inner.cross_of(projection.rows) - explained)
 
     return _stacked(right, patterns, left), right
 
@@ -113,7 +111,6 @@ def _solve(
     noise: Floats | None,
     tol: float,
     rounds: int,
-    candidates: slice,
 ) -> Posterior:
     patterns = scores.varying_patterns()
     if not patterns or not kernel.matrix.size:
@@ -121,7 +118,7 @@ def _solve(
     solved = np.concatenate([pattern.scores for pattern in patterns])
     pattern_of = np.array([k for k, p in enumerate(patterns) for _ in p.scores], dtype=np.intp)
     freedom = np.array([float(p.projection.freedom) for p in patterns])[pattern_of]
-    left, right = _gram_factors(kernel, patterns, whole, candidates)
+    left, right = _gram_factors(kernel, patterns, whole)
     norms = np.vecdot(left, right)
     norms[norms <= _NEGLIGIBLE * kernel.trace**2 / len(kernel)] = 0
     projections = kernel.coefficients(scores.residuals[solved]) @ right.T
@@ -140,26 +137,17 @@ def _solve(
 
     mean, roots, variance = map(for_all_scores, (mean, roots, variance))
     status = Status(solver.n_rounds, converged)
-    active = np.arange(len(kernel))[candidates][active]
     return Posterior(active, variances, mean, roots, variance, solver.evidence, status)
 
 
 def fit_rvm(
-    kernel: Kernel,
-    scores: AdjustedScores,
-    noise: Floats | None,
-    tol: float,
-    max_rounds: int,
-    candidates: slice = slice(None),
+    kernel: Kernel, scores: AdjustedScores, noise: Floats | None, tol: float, max_rounds: int
 ) -> Fit:
-    """Fit the scores jointly, at these `noise` variances of the residuals or, if None, the best.
-
-    All rows are fitted, but only the `candidates` may become relevance vectors.
-    """
+    """Fit the scores jointly, at these `noise` variances of the residuals or, if None, the best."""
     whole = next(
         (p.projection for p in scores.patterns if len(p.projection.rows) == len(kernel)), None
     ) or Projection(scores.design)
-    posterior = _solve(kernel, scores, whole, noise, tol, max_rounds, candidates)
+    posterior = _solve(kernel, scores, whole, noise, tol, max_rounds)
     dual = np.zeros((len(scores.scale), len(kernel)))
     dual[:, posterior.active] = posterior.mean * scores.scale[:, None]
     if kernel.linear:

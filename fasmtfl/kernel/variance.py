@@ -8,7 +8,7 @@ import numpy as np
 
 from fasmtfl.core.arrays import Features, Floats, Indices, squared_norms
 from fasmtfl.core.columns import Columns, Scaling
-from fasmtfl.core.forms import Function, rbf_chunks
+from fasmtfl.core.forms import Function, KernelExpansion, rbf_chunks
 from fasmtfl.core.stored import Key, Stored
 
 
@@ -55,6 +55,6 @@ class BasisVariance(Stored, kind="basis_variance"):
         return variance
 
     def _bases(self, X: Features, function: Function) -> Iterator[tuple[slice, Floats]]:
-        if (expansion := function.expansion) is None:
+        if not isinstance(expansion := function.expansion, KernelExpansion):
             return iter([(slice(None), Columns.unscaled(X).take(self.columns).read())])
         return rbf_chunks(expansion.points(X), expansion.vectors, expansion.gammas[0])

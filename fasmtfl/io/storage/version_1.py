@@ -139,6 +139,7 @@ def _blend(fitted: Fields) -> Fields:
         "reads_ranks": np.array([part["ranked"] for part in fitted["parts_"]], dtype=bool),
         "ranking": _record("ranking", columns=columns, quantiles=quantiles),
         "linear": migrate_model(fitted["linear_"]),
+        "metric": None,
         "standardized_coef": np.atleast_2d(fitted["linear_"].fields["standardized_coef_"]),
     }
 
