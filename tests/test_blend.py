@@ -159,6 +159,18 @@ def test_without_a_feature_that_varies_it_is_least_squares(n):
     assert_allclose(model.predict(X), LinearRegression().fit(X, Y).predict(X), atol=1e-6)
 
 
+def test_features_that_one_row_has_are_constant_in_a_fold():
+    X, Y = np.zeros((90, 3)), cohort()[1]
+    X[3, 0], X[7, 1] = 1, 2
+    assert np.isfinite(blend().fit(X, Y).predict(X)).all()
+
+
+def test_the_metric_predicts_from_too_few_people_to_pool():
+    X, _ = cohort(300, 3)
+    model = blend(components=["metric"]).fit(X[:16], X[:16].sum(axis=1))
+    assert nmse(X[16:].sum(axis=1), model.predict(X[16:])) < 0.3
+
+
 def test_rows_that_no_fold_tests_have_no_out_of_fold_prediction():
     X, Y = cohort()
     splitter = ShuffleSplit(3, test_size=0.3, random_state=0)

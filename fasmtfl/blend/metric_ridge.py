@@ -13,6 +13,7 @@ from fasmtfl.core.arrays import Floats, Indices, reciprocal, squared_norms
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.forms import Embedding, Function, MetricExpansion, decay, distances
 from fasmtfl.core.patterns import Projection, scored_rows
+from fasmtfl.core.rounding import round_means
 from fasmtfl.kernel.kernels import FactoredKernel, Kernel, require_kernel_memory
 from fasmtfl.kernel.ridge import Targets
 
@@ -109,6 +110,7 @@ def _learn(
     if len(rows) > _MOST_ROWS:
         rows = rows[np.linspace(0, len(rows) - 1, _MOST_ROWS).astype(np.intp)]
     values = view.features.read(rows)
+    values -= values[0]  # a column that is constant on these rows is now exactly 0
     # Orthogonal columns make the fit the same whichever level of a covariate is the reference.
     design = np.sqrt(len(rows)) * Projection(validation.scores.design[rows]).basis.T
     sample = Sample(columns, values - values.mean(axis=0), Y[rows], design)
@@ -123,9 +125,11 @@ def _landmarks(stretched: View, axes: Floats, people: Indices) -> Floats:
     along = rounded.project(axes)
     likeness = np.hstack([sketch(stretched.features), along - along.mean(axis=0)])
     pools = pool_people(sketch(Columns.unscaled(likeness)), people, _POOLS)
-    return np.hstack(
-        [
-            pooled_landmarks(rounded, stretched.scaled_spread, pools),
-            pooled_landmarks(Columns.unscaled(along), along.std(axis=0), pools),
-        ]
-    )
+    spread = along.std(axis=0)
+    if not len(pools):
+        # Too few people for pools: the centre, and both ends of each axis.
+        ends = np.vstack([np.zeros(len(axes)), np.diag(spread), -np.diag(spread)])
+        places = round_means(along.mean(axis=0) + 2 * ends, spread)
+        return np.hstack([np.zeros((len(places), len(rounded))), places])
+    straight = pooled_landmarks(rounded, stretched.scaled_spread, pools)
+    return np.hstack([straight, pooled_landmarks(Columns.unscaled(along), spread, pools)])
