@@ -163,3 +163,12 @@ def test_weights_in_the_place_of_groups_are_not_taken_silently():
     with warnings.catch_warnings(action="error"):
         model.fit(X, y, groups=rng.integers(1, 6, 40))
         model.fit(X, y, rng.choice(list("abcde"), 40))
+
+
+def test_a_dense_graph_that_does_not_pay_is_tried_at_one_strength_and_a_sparse_one_at_more():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 12)) + 2 * rng.normal(size=(200, 1))
+    y = X[:, 0] - X[:, 5] + X[:, 6] + 3 * rng.normal(size=200)
+    dense, chain = (FASMTFLCV(graph=graph).fit(X, y) for graph in ("correlation", np.eye(12, k=1)))
+    assert set(dense.cv_results_["fusion"]) == {0, 0.3}
+    assert set(chain.cv_results_["fusion"]) > {0, 0.3}

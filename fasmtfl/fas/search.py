@@ -23,6 +23,7 @@ _TURN_POINTS = 3  # the fewest that can show two rises running
 _CLEARLY_WORSE = 1.01
 _RISEN = 1.003
 _CLEARLY_BETTER = 0.998
+_PAID = 0.995
 _DEPTH_TO_COME = 1.5  # an error that levels off gains at most what its last slope would over this
 _WEIGHTS_PER_CALL = 2**21
 _WORTH_THREADS = 0.03  # seconds
@@ -95,11 +96,19 @@ class Search:
         return walk.curve()
 
 
-def is_worth_following(branch: Branch, curves: dict[Branch, Curve]) -> bool:
-    """Whether a branch came close to the best so far, or improved on the one that it followed."""
+def is_worth_following(branch: Branch, curves: dict[Branch, Curve], term: GraphTerm) -> bool:
+    """Whether a branch came close to the best so far, or improved on the one that it followed.
+
+    A graph of more edges than features is slow to fit, so it must also have paid already.
+    """
     if branch.follows is None:
         return True
     error = curves[branch].least_error
+    edges = term.edges.rows
+    if branch.has_graph and len(edges.values) >= len(edges.starts):
+        without = {other: curve for other, curve in curves.items() if not other.has_graph}
+        if error > _PAID * least_error(without):
+            return False
     # A graph term costs several times more to try than a ridge.
     margin = _RISEN if branch.has_graph else _CLEARLY_WORSE
     return error < curves[branch.follows].least_error or error <= margin * least_error(curves)

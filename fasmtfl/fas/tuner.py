@@ -133,7 +133,7 @@ def _validate(search: Search, branches: list[Branch], plain: Shared) -> list[Cur
         elif leader is None:
             key = branch.penalties.tobytes(), branch.usual, branch.is_whole
             curves[branch] = plain.get(key, partial(search.from_the_top, branch))
-        elif leader in curves and is_worth_following(leader, curves):
+        elif leader in curves and is_worth_following(leader, curves, search.terms[-1]):
             curves[branch] = search.near(branch, curves[leader], least_error(curves))
     return [curves[branch] for branch in sorted(curves, key=lambda each: each.complexity)]
 
