@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -10,13 +12,13 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import scale
 
-from fasmtfl import FASMTFL, FASMTFLCV, BlendCV, JointRVM, JointRVMEnsemble
+from fasmtfl import FASMTFL, FASMTFLCV, BlendCV, JointRVM, JointRVMEnsemble, KernelRidgeCV
 from fasmtfl.blend import metric_ridge
 from fasmtfl.blend.landmarks import people_of, pool_people, pooled_landmarks, sketch
 from fasmtfl.blend.metric import Geometry, Sample, gradient_metric
 from fasmtfl.blend.parts import Validation, View
 from fasmtfl.blend.ranks import Ranking
-from fasmtfl.blend.ridge import fit_averaged_ridge
+from fasmtfl.blend.ridge import fit_averaged_ridge, fit_linear_ridge
 from fasmtfl.blend.weights import stacking_weights
 from fasmtfl.core.columns import standardized
 from fasmtfl.core.folds import make_folds
@@ -230,3 +232,20 @@ def test_each_folds_weights_come_from_its_training_rows():
         own = FASMTFL(model.lambda1_ * 2 / 3, 0, tol=1e-10).fit(X[train], Y[train])
         assert_allclose(weights, own.standardized_coef_, atol=1e-4)
         assert_allclose(fits.predictions[test], own.predict(X[test]), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_features", [8, 90])
+def test_the_blends_ridge_leaves_a_tuned_ridge_nothing_to_fit(n_features, monkeypatch):
+    rng, shared = np.random.default_rng(0), Shared()
+    X = rng.normal(size=(60, n_features))
+    Y = np.where(rng.random((60, 3)) < 0.1, np.nan, X[:, :3] + rng.normal(size=(60, 3)))
+    folds = make_folds(4, 60, seed=1)
+    alone, after = (KernelRidgeCV(covariates=[0], cv=folds) for _ in range(2))
+    expected = alone.fit_out_of_fold(X, Y)
+    fit_linear_ridge(replace(validation_of(X, Y, covariates=[0]), folds=folds), shared)
+    monkeypatch.delattr(KernelRidgeCV, "_choose")
+    assert_allclose(after.fit_sharing(X, Y, None, shared), expected, atol=1e-10)
+    assert_allclose(after.coef_, alone.coef_, atol=1e-10)
+    assert_array_equal(after.alpha_, alone.alpha_)
+    with pytest.raises(AttributeError, match="_choose"):
+        after.set_params(standardize=False).fit_sharing(X, Y, None, shared)

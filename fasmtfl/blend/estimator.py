@@ -13,6 +13,7 @@ from fasmtfl.blend.metric_ridge import fit_metric_ridge
 from fasmtfl.blend.parts import Part, Validation, View
 from fasmtfl.blend.ranks import Ranking
 from fasmtfl.blend.rbf import fit_rbf
+from fasmtfl.blend.ridge import fit_linear_ridge
 from fasmtfl.blend.weights import stacking_weights
 from fasmtfl.core.arrays import Features, Floats, Mask
 from fasmtfl.core.checks import check_choice
@@ -30,17 +31,17 @@ from fasmtfl.fas.tuner import Tuner
 from fasmtfl.graph import resolve_graph
 from fasmtfl.kernel.data import KernelData
 
-# With their weights before any evidence. `fas` has less, as `metric` builds on it.
-COMPONENTS = {"fas": 1, "metric": 2, "rank_metric": 2, "rank_rbf": 2}
+# With their weights before any evidence. The linear parts have less, as the kernels can be linear.
+COMPONENTS = {"fas": 1, "shared_ridge": 1, "metric": 2, "rank_metric": 2, "rank_rbf": 2}
 METRIC_COMPONENTS = ("metric", "rank_metric")
 
 
 class BlendCV(TunedRegressor, kind="BlendCV"):
-    """Tuned FAS-MTFL and three kernel models, averaged with weights learned for each score.
+    """Tuned FAS-MTFL, ridge and three kernel models, averaged with weights learned for each score.
 
-    A sparse model wins on focal signal, ranks on skewed features, and a kernel whose metric is
-    learned on a strong or curved response. All are tuned on the same folds. Their out-of-fold
-    errors give non-negative weights, which are shrunk towards fixed ones.
+    A sparse model wins on focal signal, ridge on diffuse signal, ranks on skewed features, and a
+    kernel whose metric is learned on a strong or curved response. All are tuned on the same folds.
+    Their out-of-fold errors give non-negative weights, which are shrunk towards fixed ones.
 
     Parameters
     ----------
@@ -52,8 +53,8 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
     fas_params : dict, optional
         Further parameters of the `FASMTFLCV` part, such as `penalty`, `threshold` or a grid.
     components : names of parts, optional
-        By default all: `fas`; `metric` and `rank_metric`, kernel ridge in a metric that is learned
-        from the features' values or ranks; and `rank_rbf`, RBF kernel ridge on the ranks.
+        By default all: `fas`; `shared_ridge`; `metric` and `rank_metric`, kernel ridge in a metric
+        that is learned from the features' values or ranks; and `rank_rbf`, RBF ridge on the ranks.
     cv : a number of folds, a splitter or a list of (train, test)
     n_jobs : int or None
         Threads; they do not change the result.
@@ -132,6 +133,7 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
             values, ranks = View(data.features, data.spread), _ranks(self.ranking_, training.X)
             fits: dict[str, Callable[[], Part]] = {
                 "fas": lambda: fas,
+                "shared_ridge": partial(fit_linear_ridge, validation, shared),
                 "metric": partial(fit_metric_ridge, validation, values, linear_weights),
                 "rank_metric": partial(fit_metric_ridge, validation, ranks),
                 "rank_rbf": partial(fit_rbf, validation, ranks),

@@ -20,7 +20,7 @@ from fasmtfl.core.training import Training
 from fasmtfl.kernel.base import KernelRegressor
 from fasmtfl.kernel.data import KernelData
 from fasmtfl.kernel.kernels import Kernel, linear_kernel, rbf_kernel
-from fasmtfl.kernel.ridge_choice import RidgeChoice
+from fasmtfl.kernel.ridge_choice import RidgeChoice, linear_choice_key
 from fasmtfl.kernel.ridge_path import penalty_grid, validate_ridge
 
 _SCORES_AT_ONCE = 128
@@ -102,8 +102,15 @@ class KernelRidgeCV(KernelRegressor, TunedRegressor, kind="KernelRidgeCV"):
         training = self._start_fit(X, y, self.covariates, groups)
         with single_threaded_blas:
             (data, folds), Y = self._split(training), training.Y
-            kernel, gamma = self._make_kernel(data)
-            choice = self._choose(data, folds, kernel, Y)
+            if self.kernel == "linear":
+                key = linear_choice_key(data.features, Y, folds)
+                gamma = 0.0
+                choice = shared.get(
+                    key, lambda: self._choose(data, folds, linear_kernel(data.features), Y)
+                )
+            else:
+                kernel, gamma = self._make_kernel(data)
+                choice = self._choose(data, folds, kernel, Y)
             self._keep([self], [Y], data, gamma, choice)
         return choice.held_out.copy()
 
