@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fasmtfl.fas.estimators import FASMTFL as FASMTFL, FASMTFLCV as FASMTFLCV
     from fasmtfl.fas.path import fas_path as fas_path
     from fasmtfl.graph import (
+        bilateral_graph as bilateral_graph,
         correlation_graph as correlation_graph,
         partial_correlation_graph as partial_correlation_graph,
         spatial_graph as spatial_graph,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
         plot_correlation_matrix as plot_correlation_matrix,
         plot_courses as plot_courses,
         plot_cv_surface as plot_cv_surface,
+        plot_metric as plot_metric,
         plot_path as plot_path,
         plot_permutations as plot_permutations,
         plot_predictions as plot_predictions,
@@ -60,7 +62,7 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "datasets": ["make_cohort"],
     "phantom": ["make_phantom"],
-    "graph": ["correlation_graph", "partial_correlation_graph", "spatial_graph"],
+    "graph": ["bilateral_graph", "correlation_graph", "partial_correlation_graph", "spatial_graph"],
     "fas.estimators": ["FASMTFL", "FASMTFLCV"],
     "fas.path": ["fas_path"],
     "kernel.estimators": ["JointRVM"],
@@ -89,6 +91,7 @@ _EXPORTS = {
         "plot_comparison",
         "plot_permutations",
         "plot_weights",
+        "plot_metric",
         "plot_stability",
         "plot_path",
         "plot_cv_surface",

@@ -408,7 +408,8 @@ def _stability(
     selector = "fas" if isinstance(sparse, FASMTFLCV) and sparse.lambda2_ > 0 else "mtfl"
     ranked = (
         isinstance(blend, BlendCV)
-        and blend.weights_[:, blend.reads_ranks_].sum(axis=1).mean() > 0.5
+        # Without evidence the rank parts have half of the weight.
+        and blend.weights_[:, blend.reads_ranks_].sum(axis=1).mean() > 0.6
     )
     return select_stable(study, settings, selector, n_subsamples, n_jobs, ranked=bool(ranked))
 

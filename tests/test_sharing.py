@@ -10,7 +10,7 @@ from fasmtfl import StudyModel, analyze, evaluate, make_cohort
 from fasmtfl.fas.solve import Solver
 from fasmtfl.fas.training_sets import TrainingSets
 
-HELD = ["fas", "mtfl", "lasso", "ridge"]
+HELD = ["fas", "mtfl", "lasso", "ridge", "metric"]
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +28,13 @@ def test_a_model_is_the_same_alone_and_beside_others(cohort, name):
 
 
 def test_the_fits_of_an_analysis_are_those_of_separate_models(cohort):
-    fits = analyze(cohort, cv=2, n_subsamples=0).fits
+    fits = analyze(cohort, models=["blend", *HELD], cv=2, n_subsamples=0).fits
     for name in HELD:
         alone = StudyModel(name, level=None).fit(cohort)
         assert_allclose(fits[name].predict(cohort.X), alone.predict(cohort.X), rtol=1e-9)
 
 
-def test_the_default_models_cost_no_sparse_fit_beyond_the_blends(cohort, monkeypatch):
+def test_fas_mtfl_and_metric_cost_no_sparse_fit_beyond_the_blends(cohort, monkeypatch):
     counts, solve, start = Counter(), Solver.solve, TrainingSets.__init__
 
     def counted_solve(self, penalties, stopping):
@@ -48,7 +48,7 @@ def test_the_default_models_cost_no_sparse_fit_beyond_the_blends(cohort, monkeyp
     monkeypatch.setattr(Solver, "solve", counted_solve)
     monkeypatch.setattr(TrainingSets, "__init__", counted_start)
     found = []
-    for models in ["blend"], ["blend", "fas", "lasso"], ["blend", *HELD]:
+    for models in ["blend"], ["blend", "fas", "metric"], ["blend", "fas", "mtfl", "ridge"]:
         counts.clear()
         analyze(cohort, models=models, cv=2, n_subsamples=0)
         found.append([counts["points"], counts["sets"]])

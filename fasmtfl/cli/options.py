@@ -9,7 +9,7 @@ from fasmtfl import __version__
 from fasmtfl.cli.terminal import complain
 
 MODEL_NAMES = (
-    *("blend", "fas", "mtfl", "lasso", "ridge", "covariates"),
+    *("blend", "fas", "mtfl", "lasso", "ridge", "covariates", "metric"),
     *("rvm", "rvm_separate", "rvm_pca", "rvm_all", "kernel_ridge"),
 )
 # Their values may begin with a minus, which argparse would take for another option.
@@ -309,7 +309,7 @@ def _penalties(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("FAS-MTFL").add_argument
     add(
         "--graph",
-        choices=("correlation", "partial"),
+        choices=("correlation", "partial", "bilateral"),
         help="what links features (default: correlation, or for images neighbouring voxels)",
     )
     add("--threshold", type=_share, metavar="R", help="link correlations above R (default: 0.5)")

@@ -67,6 +67,9 @@ def _features(gallery: Gallery, analysis: Analysis) -> None:
         draw = partial(plots.plot_weights, analysis.fits[analysis.linear_model or ""], TOP_FEATURES)
         width = min(WIDTH, 3.1 + 0.8 * cohort.Y.shape[1])
         gallery.single("weights", draw, max(1.7, 0.6 + 0.17 * rows), width)
+    measured = (fit for fit in analysis.fits.values() if getattr(fit.estimator_, "metric_", None))
+    if (fit := next(measured, None)) is not None:
+        gallery.single("metric", partial(plots.plot_metric, fit), 3.2)
     if analysis.stability is not None:
         draw = partial(plots.plot_stability, analysis.stability, TOP_FEATURES)
         gallery.single("stability", draw, 3.3, NARROW)

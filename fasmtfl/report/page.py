@@ -133,7 +133,7 @@ def _results(analysis: Analysis) -> dict[str, Any]:
 
 
 def _blend_weights(analysis: Analysis) -> pd.DataFrame | None:
-    estimators = (fit.estimator_ for fit in analysis.fits.values())
+    estimators = (fit.estimator_ for fit in analysis.fits.values() if fit.model != "metric")
     if (blend := next((each for each in estimators if isinstance(each, BlendCV)), None)) is None:
         return None
     return pd.DataFrame(blend.weights_, analysis.evaluation.settings["scores"], blend.components_)

@@ -8,6 +8,7 @@ from fasmtfl.report.plot_features import (
     plot_stability,
     plot_weights,
 )
+from fasmtfl.report.plot_metric import plot_metric
 from fasmtfl.report.plot_scores import (
     plot_calibration,
     plot_comparison,
@@ -25,6 +26,7 @@ __all__ = [
     "plot_correlation_matrix",
     "plot_courses",
     "plot_cv_surface",
+    "plot_metric",
     "plot_path",
     "plot_permutations",
     "plot_predictions",

@@ -91,7 +91,7 @@ def evaluate(
     sites : a label per row, for an X that is not a cohort. The site becomes a covariate.
     groups : a label per row, such as the family. No outer or inner fold splits a group.
     covariates : columns of X, by name or index, that every named model fits without a penalty.
-    graph : "correlation" (the default), "partial" or a sparse adjacency matrix over X's columns.
+    graph : "correlation" (the default), "partial", "bilateral" or a matrix over X's columns.
     standardize : whether to scale the features, as is the default; False suits voxels.
     fas_params : parameters of `FASMTFLCV` for "fas" and the blend, such as `penalty`, `threshold`
         or a grid. "mtfl" takes those that concern neither the graph nor the ridge.
@@ -272,7 +272,7 @@ def _protocol(
         "inner_cv": min(settings.cv.get_n_splits(), fewest_units),
         "repeats": splits.repeats,
         "test_to_train": float(np.mean([len(test) / len(train) for train, test in folds])),
-        "graph": settings.graph if isinstance(settings.graph, str) else "given",
+        "graph": settings.graph_name,
         "standardize": bool(settings.standardize),
         "fas_params": {k: np.asarray(v).tolist() for k, v in settings.fas_params.items()},
         "random_state": settings.seed,

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fasmtfl.blend.estimator import BlendCV
+from fasmtfl.blend.estimator import METRIC_COMPONENTS, BlendCV
 from fasmtfl.core.checks import check_choice, check_count, check_seed
 from fasmtfl.core.estimator import ScoreRegressor
 from fasmtfl.core.folds import ShuffledFolds, Splitter
 from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.fas.params import FAS_PARAMS, NO_GRAPH_OR_RIDGE, PATH_PARAMS, check_fas_params
+from fasmtfl.graph import resolve_graph
 from fasmtfl.kernel.ensemble import JointRVMEnsemble
 from fasmtfl.kernel.estimators import JointRVM
 from fasmtfl.kernel.kernel_ridge import KernelRidgeCV
@@ -33,6 +34,7 @@ class Settings:
 
     covariates: list[int] | None
     graph: Any
+    graph_name: str
     standardize: bool
     fas_params: dict[str, Any]
     cv: Splitter  # the inner folds, the same for every named model
@@ -71,6 +73,8 @@ def check_settings(
     """Check what the analyses share."""
     seed, covariates = check_seed(random_state), study.covariates.tolist() or None
     graph = study.graph if graph is None else graph
+    name = graph if isinstance(graph, str) else "given"
+    graph = resolve_graph(graph, study.column_names)
     standardize = study.standardize if standardize is None else standardize
     if not isinstance(inner_cv, Splitter):
         inner_cv = ShuffledFolds(check_count("inner_cv", inner_cv, 2), seed)
@@ -78,7 +82,7 @@ def check_settings(
         raise ValueError("Harmonizing needs two or more sites. Name their column with --site.")
     fas_params = check_fas_params(fas_params)
     return Settings(
-        covariates, graph, standardize, fas_params, inner_cv, seed, n_jobs, bool(harmonize)
+        covariates, graph, name, standardize, fas_params, inner_cv, seed, n_jobs, bool(harmonize)
     )
 
 
@@ -113,6 +117,13 @@ MODELS = {
     BASELINE: NamedModel(
         "the covariates alone, or the mean",
         lambda s: CovariateRegression(covariates=s.covariates),
+    ),
+    "metric": NamedModel(
+        "kernel ridge regression in a metric that is learned from the scores",
+        lambda s: BlendCV(
+            **s.tuned, graph=s.graph, fas_params=s.fas_params or None, components=METRIC_COMPONENTS
+        ),
+        takes=("graph", *FAS_PARAMS),
     ),
     "rvm": NamedModel(
         "joint RVM ensemble with feature elimination",
