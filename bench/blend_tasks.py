@@ -1,6 +1,6 @@
 """The real prediction tasks on which the blend is judged, and their folds.
 
-The blend was designed on the tasks of the `DESIGN` cohorts. The others were only measured.
+The blend was designed on the tasks of the `DESIGN` cohorts, but for one choice: see docs/blend.md.
 """
 
 import os

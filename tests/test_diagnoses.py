@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 from site_inputs import QUICK, in_empty_folder, read, said, simulate  # noqa: F401
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from fasmtfl import StudyModel, evaluate, load_new_subjects, metrics
 from fasmtfl.core.agreement import concordance
@@ -96,7 +97,11 @@ def test_probabilities_their_metrics_and_their_folds(table):
     found = result.metrics.query("score == 'dx'").set_index("metric").pooled
     assert found["AUC"] == pytest.approx(roc_auc_score(cells.observed, cells.predicted))
     assert found["Brier"] == pytest.approx(brier_score_loss(cells.observed, cells.predicted))
-    assert found["AUC"] > 0.85
+    X, folds = table.filter(like="roi").loc[cells.id], PredefinedSplit(cells.fold)
+    peer = cross_val_predict(
+        LogisticRegression(), X, cells.observed, cv=folds, method="predict_proba"
+    )
+    assert found["AUC"] >= roc_auc_score(cells.observed, peer[:, 1])
     assert "AUC" not in set(result.metrics.query("score == 'y'").metric)
 
 

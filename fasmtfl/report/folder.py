@@ -29,16 +29,8 @@ _DESCRIPTIONS = (
 # Each is named, since `figure-*` would also clear a figure of the user's own.
 FIGURES = (
     *("predictions", "comparison", "permutations", "weights", "stability", "correlations"),
-    *(
-        "calibration",
-        "subgroups_*",
-        "courses",
-        "shift",
-        "tuning",
-        "path",
-        "brain-overlap",
-        "brain-stability",
-    ),
+    *("calibration", "subgroups_*", "courses", "shift", "metric", "tuning", "path"),
+    *("brain-overlap", "brain-stability"),
     *("brain-weights_*", "brain-pattern_*", "brain-t-fdr_*", "brain-regions_*"),
 )
 REPORT, ANSWER = "report.html", "answer.json"
