@@ -1,4 +1,4 @@
-"""A cohort's whole analysis, a model for it, and that model's predictions: the command's steps."""
+"""A cohort's whole analysis, and a model for it: the steps of `evaluate` and `fit`."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,6 @@ import pandas as pd
 
 from fasmtfl.blend.estimator import BlendCV
 from fasmtfl.core.checks import check_choice, check_count
-from fasmtfl.core.courses import Courses
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.core.shared import Shared
 from fasmtfl.datasets import SimulatedCohort
@@ -20,14 +19,14 @@ from fasmtfl.fas.params import check_fas_params
 from fasmtfl.fas.path import Path, fas_path
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.lesions import are_lesions
-from fasmtfl.io.messages import option
-from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
+from fasmtfl.io.recipe import ImageRecipe
+from fasmtfl.prediction import predict_cohort as predict_cohort  # the manual has it here
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.copies import describe_copies
 from fasmtfl.study.data import Study, check_study
 from fasmtfl.study.effects import covariate_effects
 from fasmtfl.study.evaluation import cross_validate
-from fasmtfl.study.model import StudyModel, score_names_of
+from fasmtfl.study.model import StudyModel
 from fasmtfl.study.models import (
     BASELINE,
     DEFAULT_MODELS,
@@ -254,81 +253,6 @@ def fit_warnings(fits: dict[str, StudyModel]) -> list[str]:
     """A sentence for each labelled fit that did not converge."""
     stalled = [label for label, fit in fits.items() if not fit.converged_]
     return [f"{label} did not converge when fitted on all subjects." for label in stalled]
-
-
-def recipe_of(model: Any) -> Recipe:
-    """How to read new subjects for a model: its saved recipe, or else its columns' names."""
-    if (recipe := getattr(model, "recipe_", None)) is not None:
-        return recipe
-    if not hasattr(model, "feature_names_in_"):
-        raise ValueError(
-            "This model was fitted on an array, so its columns cannot be matched by name. "
-            "Fit it on a DataFrame, or save it with a recipe."
-        )
-    return TableRecipe.for_columns(model.feature_names_in_, score_names_of(model))
-
-
-def predict_cohort(
-    model: Any,
-    cohort: Cohort,
-    *,
-    level: float | None = None,
-    above: Any = None,
-    below: Any = None,
-    force: bool = False,
-) -> pd.DataFrame:
-    """Predict for the subjects that `load_new_subjects` read.
-
-    A `StudyModel` warns of values far outside its training data. If the cohort as a whole looks
-    as if it were in other units, that is a ValueError, unless `force` is set.
-
-    Returns
-    -------
-    A row per subject: `id`, `visit` if there are visits, and a column per score. With a `level`,
-    `<score>_lower` and `<score>_upper` follow, and then the `predict_probability` of the cuts
-    `above` and `below`. Only a `StudyModel` can give those. A prognosis adds `<score>_per_year`.
-    """
-    if not isinstance(model, StudyModel):
-        _require_plain_use(cohort, level, bool(above or below))
-    elif not force and (novelty := model.novelty(cohort.X.to_numpy())) and novelty.rescaled:
-        raise ValueError(
-            f"{novelty.sentences()[0]} Convert them to the training units. If they are right as "
-            f"they are, {option('force')} predicts from values clipped to the training range."
-        )
-    X = cohort.X if hasattr(model, "feature_names_in_") else cohort.X.to_numpy()
-    scores, n = cohort.recipe.targets, len(X)
-    keys = {"id": cohort.X.index} | ({} if cohort.visits is None else {"visit": cohort.visits})
-    predicted = pd.DataFrame(model.predict(X).reshape(n, -1), columns=scores)
-    parts = [pd.DataFrame(keys), predicted]
-    if level is not None:
-        bounds = np.stack(model.predict_interval(X, level), axis=-1).reshape(n, -1)
-        names = [f"{score}_{side}" for score in scores for side in ("lower", "upper")]
-        parts.append(pd.DataFrame(bounds, columns=names))
-    if cohort.courses:
-        parts.append(_in_course(predicted, cohort.courses))
-    if above or below:
-        parts.append(model.predict_probability(X, above, below).reset_index(drop=True))
-    return pd.concat(parts, axis=1)
-
-
-def _in_course(predicted: pd.DataFrame, courses: Courses) -> pd.DataFrame:
-    """The predictions as change per year. An event that has happened already is made certain."""
-    values = predicted[courses.names].to_numpy()
-    has_happened = (courses.is_event & (courses.first == 1)).repeat(len(courses.horizons), axis=1)
-    predicted[courses.names] = np.where(has_happened, 1, values)
-    changes = pd.DataFrame(courses.yearly_change(values), columns=courses.names)
-    return changes.dropna(axis=1, how="all").add_suffix("_per_year")
-
-
-def _require_plain_use(cohort: Cohort, level: float | None, has_cuts: bool) -> None:
-    advice = "A model from `fasmtfl fit`, or a StudyModel,"
-    if level is not None or has_cuts:
-        lacking = "probabilities" if has_cuts else "intervals"
-        raise ValueError(f"This model has no {lacking}. {advice} has them.")
-    if len(gaps := cohort.X.columns[cohort.X.isna().any()]):
-        raise ValueError(
-            f"{gaps[0]!r} has empty cells, which this model cannot fill. {advice} can."
-        )
 
 
 def as_cohort(cohort: Cohort | SimulatedCohort) -> Cohort:

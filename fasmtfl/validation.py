@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fasmtfl.analysis import predict_cohort
 from fasmtfl.core.arrays import Floats, Indices
 from fasmtfl.core.checks import check_features, check_same_rows, check_scores, check_seed
 from fasmtfl.core.estimator import ScoreRegressor
@@ -19,6 +18,7 @@ from fasmtfl.core.training import score_names
 from fasmtfl.datasets import SimulatedCohort
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.messages import listing
+from fasmtfl.prediction import predict_cohort
 from fasmtfl.study.accuracy import (
     CALIBRATION_METRICS,
     OVERALL_METRICS,

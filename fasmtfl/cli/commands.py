@@ -18,8 +18,6 @@ from fasmtfl.analysis import (
     data_warnings,
     fit_cohort,
     fit_warnings,
-    predict_cohort,
-    recipe_of,
 )
 from fasmtfl.cli import summary
 from fasmtfl.cli.inspection import (
@@ -36,6 +34,7 @@ from fasmtfl.io.recipe import TableRecipe
 from fasmtfl.io.region_names import name_regions
 from fasmtfl.io.storage.model_file import load_model, save_model
 from fasmtfl.io.storage.output import check_destination, write_csv
+from fasmtfl.prediction import predict_cohort, recipe_of
 from fasmtfl.report.atlas import check_drawable
 from fasmtfl.report.folder import RESULT_FILES, write_results
 from fasmtfl.study.cluster import dask_cluster

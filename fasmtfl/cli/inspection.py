@@ -3,7 +3,6 @@
 import zipfile
 from typing import Any
 
-from fasmtfl.analysis import recipe_of
 from fasmtfl.cli.summary import print_notes
 from fasmtfl.cli.terminal import say, say_wrapped
 from fasmtfl.io.cohort import Cohort
@@ -11,6 +10,7 @@ from fasmtfl.io.images.resample import voxel_sizes
 from fasmtfl.io.messages import count, listing
 from fasmtfl.io.reading import describe_features
 from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
+from fasmtfl.prediction import recipe_of
 from fasmtfl.study.model import StudyModel
 
 
