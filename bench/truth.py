@@ -75,7 +75,7 @@ def nulls(options):
 
 def default(options):
     """The same for the answer with the blend, on cohorts that take the three sizes in turn."""
-    count = options.cohorts or 40
+    count = options.cohorts or 30
     tasks = [(name, SIZES[seed % 3], seed, "blend") for name in NULLS for seed in range(count)]
     found = np.reshape(each(claims, tasks, options.jobs), (len(NULLS), count))
     rows = [[name, f"{own.sum()} of {count}"] for name, own in zip(NULLS, found, strict=True)]

@@ -221,3 +221,24 @@ def test_bad_settings_are_named_and_leave_no_model(settings, message):
         model.fit(X, Y)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_an_odd_row_cannot_take_a_linear_part_far_outside_the_scores():
+    rng = np.random.default_rng(0)
+    common, contrast = rng.normal(size=(2, 200))
+    X = np.column_stack([common + contrast / 100, common - contrast / 100])
+    model, odd = BlendCV().fit(X, contrast), np.array([[1.0, -1.0], [-1.0, 1.0]])
+    assert np.abs(model.linear_.predict(odd)).min() > 10 * np.ptp(contrast)
+    parts = model.predict_parts(odd)
+    assert np.abs(parts).max() <= np.abs(contrast).max() + np.ptp(contrast) / 2
+    assert not np.isin(contrast, model.limits_).any()
+    np.testing.assert_allclose(model.predict(odd), parts[:, 0] @ model.weights_)
+
+
+def test_many_unlike_scans_of_one_person_never_fill_a_pool():
+    rng = np.random.default_rng(0)
+    persons = np.arange(25).repeat(12)
+    X = pd.DataFrame(rng.normal(size=(300, 20)), index=[f"P{k}" for k in persons])
+    blend = StudyModel("blend").fit(X, X[0] + rng.normal(size=300)).estimator_
+    # Two pools give the centre and three landmarks each.
+    assert {len(part.expansion.vectors) for part in blend.parts_[2:]} == {7}

@@ -144,7 +144,7 @@ def test_a_site_is_many_people_but_a_family_or_a_person_with_many_scans_is_one()
     groups = np.repeat([0, 1, 2, 3], [60, 40, 30, 6])
     X = rng.normal(size=(136, 20)) * np.where(groups == 2, 0.3, 1)[:, None]
     X += 0.5 * rng.normal(size=(4, 20))[groups]
-    people = people_of(standardized(X), groups)
+    people = people_of(standardized(X), groups, np.arange(len(X)))
     assert [len(set(people[groups == group])) for group in range(4)] == [60, 40, 1, 1]
     assert people.max() == 101
 

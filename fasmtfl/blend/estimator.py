@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasmtfl.blend.landmarks import people_of
+from fasmtfl.blend.landmarks import PERSONS, people_of
 from fasmtfl.blend.metric import Metric
 from fasmtfl.blend.metric_ridge import fit_metric_ridge
-from fasmtfl.blend.parts import Part, Validation, View
+from fasmtfl.blend.parts import Part, Validation, View, prediction_limits
 from fasmtfl.blend.ranks import Ranking
 from fasmtfl.blend.rbf import fit_rbf
 from fasmtfl.blend.ridge import fit_linear_ridge
@@ -67,7 +67,7 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
     feature_weights_ : (scores, columns) the blend's mean slopes over the training rows, in sd of
         score per sd of the column or of its ranks
     metric_ : what the heavier of the two metric parts learned; None without either
-    parts_, ranking_ : what prediction needs. They hold no subject's row.
+    parts_, ranking_, limits_ : what prediction needs. They hold no subject's row.
     converged_ : whether `linear_` did
     """
 
@@ -76,6 +76,7 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
     reads_ranks_: Annotated[Mask, Key("reads_ranks", "parts")]
     weights_: Annotated[Floats, Key("weights", "y parts")]
     feature_weights_: Annotated[Floats, Key("standardized_coef", "scores columns")]
+    limits_: Annotated[Floats | None, Key("limits", "two scores")]  # None from format version 1
     ranking_: Annotated[Ranking, Key("ranking")]
     linear_: Annotated[FASMTFLCV, Key("linear")]
     metric_: Annotated[Metric | None, Key("metric")]
@@ -126,7 +127,8 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
         folds = Tuner.of(shared, training, self.cv, self.n_jobs).folds
         with single_threaded_blas:
             scores = AdjustedScores(training.Y, data.design)
-            people = people_of(data.features, training.units)
+            persons = shared.get(PERSONS, partial(np.arange, len(training.Y)))
+            people = people_of(data.features, training.units, persons)
             validation = Validation(data, scores, folds, training.units, people, self.n_jobs)
             fas, linear_weights = self._fit_linear(validation, fas_params, shared)
             self.ranking_ = Ranking.fit(training.X, data.features.index, validation.n_people)
@@ -141,7 +143,8 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
             # Blends of other components, fitted to the same scores, have these parts in common.
             key = training.Y.tobytes(), self.standardize, fas.held_out.tobytes()
             made = shared.get(("blend parts", key), Shared)
-            parts = [made.get(name, fits[name]) for name in names]
+            self.limits_ = prediction_limits(training.Y)
+            parts = [made.get(name, fits[name]).within(self.limits_) for name in names]
             self.reads_ranks_ = np.array([name.startswith("rank_") for name in names])
             prior = np.array([COMPONENTS[name] for name in names], dtype=np.float64)
             weights = stacking_weights(*validation.part_errors(parts), prior)
@@ -168,7 +171,8 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
 
     def _predict_parts(self, X: Features) -> Floats:
         ranks, parts = self.ranking_.apply(X), zip(self.parts_, self.reads_ranks_, strict=True)
-        return np.stack([part.predict(ranks if ranked else X) for part, ranked in parts], axis=-1)
+        found = np.stack([part.predict(ranks if ranked else X) for part, ranked in parts], axis=-1)
+        return found if self.limits_ is None else found.clip(*self.limits_[..., None])
 
     def _fit_linear(
         self, validation: Validation, params: dict[str, Any], shared: Shared

@@ -8,6 +8,7 @@ from fasmtfl.core.columns import Columns, standardized
 from fasmtfl.core.rounding import round_to
 
 POOL_SIZE = 10  # the fewest people, or families, behind a landmark
+PERSONS = "persons"  # under this key a study shares each row's person, as its ids name them
 _STEP = 0.25  # of a column's standard deviation
 _DIRECTIONS = 16  # in which people are compared to pool them
 _POWER_STEPS = 3
@@ -16,11 +17,11 @@ _COMPARED_COLUMNS = 256
 _ONE_PERSON = 0.5  # the most of the features' variance that one person's scans differ by
 
 
-def people_of(features: Columns, units: Indices) -> Indices:
+def people_of(features: Columns, units: Indices, persons: Indices) -> Indices:
     """Each row's person or family, numbered from 0.
 
     That is its group, unless the group is a site: larger than a pool, with rows that differ about
-    as much as strangers do.
+    as much as strangers do. Even then, rows that are known to be one person's stay so.
     """
     sizes = np.bincount(units)
     if sizes.max() <= POOL_SIZE or not len(features):
@@ -30,7 +31,7 @@ def people_of(features: Columns, units: Indices) -> Indices:
     means = on_all_rows(values.T, units, len(sizes)).T / sizes[:, None]
     within = np.bincount(units, squared_norms(values - means[units])) / values.shape[1]
     is_site = (sizes > POOL_SIZE) & (within > _ONE_PERSON * (sizes - 1))
-    labels = np.where(is_site[units], len(sizes) + np.arange(len(units)), units)
+    labels = np.where(is_site[units], len(sizes) + persons, units)
     return np.unique(labels, return_inverse=True)[1]
 
 

@@ -9,9 +9,11 @@ from fasmtfl.core.arrays import Floats, Indices, Mask, reciprocal, squared_norms
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.folds import Fold
 from fasmtfl.core.forms import Function
-from fasmtfl.core.rounding import round_means
+from fasmtfl.core.rounding import round_means, round_to
 from fasmtfl.core.scores import AdjustedScores
 from fasmtfl.kernel.data import KernelData
+
+_REACH = 1 / 4  # of a score's range: how far beyond it a part is believed, before rounding
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,22 @@ class Part:
     function: Function
     held_out: Floats  # (rows, scores) predictions
     metric: Metric | None = None
+
+    def within(self, limits: Floats) -> "Part":
+        """With held-out predictions that keep to (2, scores) limits."""
+        return replace(self, held_out=self.held_out.clip(*limits))
+
+
+def prediction_limits(Y: Floats) -> Floats:
+    """(2, scores) round values somewhat beyond the scores' range.
+
+    An odd row can break a contrast among collinear features, and take a linear part far outside.
+    """
+    low, high = np.nanmin(Y, axis=0), np.nanmax(Y, axis=0)
+    reach = _REACH * (high - low)
+    return np.array(
+        [round_to(low - reach, reach, np.floor), round_to(high + reach, reach, np.ceil)]
+    )
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from sklearn.base import clone
 
+from fasmtfl.blend.landmarks import PERSONS
 from fasmtfl.core.arrays import Features, Floats, Indices
 from fasmtfl.core.chunks import chunks
 from fasmtfl.core.estimator import ScoreRegressor, TunedRegressor
@@ -167,6 +168,7 @@ class Model:
         self, estimator: ScoreRegressor, study: Study, shared: Shared, n_jobs: int | None
     ) -> Floats:
         if isinstance(estimator, TunedRegressor):
+            shared.get(PERSONS, lambda: study.people)
             return estimator.fit_sharing(study.X, study.Y, study.groups, shared)
         estimator.fit(study.X, study.Y, groups=study.groups)
         if study.n_units < 2:

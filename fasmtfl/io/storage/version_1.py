@@ -140,6 +140,7 @@ def _blend(fitted: Fields) -> Fields:
         "ranking": _record("ranking", columns=columns, quantiles=quantiles),
         "linear": migrate_model(fitted["linear_"]),
         "metric": None,
+        "limits": None,
         "standardized_coef": np.atleast_2d(fitted["linear_"].fields["standardized_coef_"]),
     }
 
