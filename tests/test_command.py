@@ -1,6 +1,5 @@
 """The command, run as a user runs it, on simulated files."""
 
-import os
 import re
 import shlex
 import signal
@@ -285,7 +284,20 @@ def test_an_interrupt_while_writing_leaves_nothing(cohort, run, monkeypatch):
     assert contents() == before
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
+def test_sigterm_while_writing_leaves_nothing(cohort):
+    code = (
+        "import os, signal, sys; from fasmtfl.cli import main; from fasmtfl.report import page\n"
+        "page.write_analysis = lambda *_, **__: signal.raise_signal(signal.SIGTERM)\n"
+        "status = main(); print(os.environ['VECLIB_MAXIMUM_THREADS']); sys.exit(status)"
+    )
+    line = f"evaluate {STUDY} {QUICK} --models ridge --stability 0 --out results"
+    before = contents()
+    done = subprocess.run([sys.executable, "-c", code, *line.split()], capture_output=True)
+    assert (done.returncode, done.stderr) == (143, b"fasmtfl: interrupted\n")
+    assert done.stdout.endswith(b"\n1\n")
+    assert contents() == before
+
+
 def test_ctrl_c_ends_a_long_run(cohort):
     line = f"-m fasmtfl evaluate {STUDY} --repeats 1000 --jobs 2 --out results"
     before = contents()

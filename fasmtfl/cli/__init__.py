@@ -3,20 +3,20 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from fasmtfl.cli.options import parse
 from fasmtfl.cli.terminal import complain
 
-_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+_FAILED = 1
+_SIGNALLED = 128  # plus the signal's number, as a shell reports it
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command on `argv` (by default the process's arguments) and return its exit status."""
-    if argv is None:
-        # Python's last collection walks every imported object, which delays each exit and Ctrl-C.
-        atexit.register(gc.freeze)
+    received = _own_the_process() if argv is None else []
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         # The numerical libraries load only now, so that help and usage errors come at once.
@@ -25,15 +25,34 @@ def main(argv: Sequence[str] | None = None) -> int:
         run(args)
     except KeyboardInterrupt:
         complain("interrupted")
-        return _INTERRUPTED
+        return _SIGNALLED + (received[0] if received else signal.SIGINT)
     except BrokenPipeError:
         # Python would report the closed pipe again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+        return _SIGNALLED + signal.SIGPIPE
     except (ValueError, OSError, ImportError, MemoryError) as error:
         complain(f"error: {_message(error)}")
         return _FAILED
     return 0
+
+
+def _own_the_process() -> list[int]:
+    """Set what a program that embeds the command would not want set. Lists the signals received."""
+    # Python's last collection walks every imported object, which delays each exit and Ctrl-C.
+    atexit.register(gc.freeze)
+    # Apple's BLAS reads its limit as it loads, and threadpoolctl cannot set one later.
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+    received: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # a second must not cut the clearing up short
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, interrupt)
+    return received
 
 
 def _message(error: Exception) -> str:

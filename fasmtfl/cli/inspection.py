@@ -6,6 +6,7 @@ from typing import Any
 from fasmtfl.cli.summary import print_notes
 from fasmtfl.cli.terminal import say, say_wrapped
 from fasmtfl.io.cohort import Cohort
+from fasmtfl.io.formats.workbooks import WORKBOOKS
 from fasmtfl.io.images.resample import voxel_sizes
 from fasmtfl.io.messages import count, listing
 from fasmtfl.io.reading import describe_features
@@ -34,7 +35,7 @@ def print_without_targets(cohort: Cohort) -> None:
 
 def is_model_file(path: str) -> bool:
     """Whether a path is meant as a model file. A workbook is the one other archive that is read."""
-    is_archive = zipfile.is_zipfile(path) and not path.lower().endswith((".xlsx", ".xlsm", ".zip"))
+    is_archive = zipfile.is_zipfile(path) and not path.lower().endswith((*WORKBOOKS, ".zip"))
     return is_archive or path.endswith(".model")
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fasmtfl.io.formats import bids
 from fasmtfl.io.formats.freesurfer_folders import holds_stats
-from fasmtfl.io.formats.tables import split_sheet
+from fasmtfl.io.formats.workbooks import split_sheet
 from fasmtfl.io.images.names import is_image
 from fasmtfl.io.messages import option
 from fasmtfl.io.storage.output import PathLike

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fasmtfl.io.formats import bids, freesurfer_folders
-from fasmtfl.io.formats.tables import read_cells, split_sheet
+from fasmtfl.io.formats.tables import read_cells
+from fasmtfl.io.formats.workbooks import split_sheet
 from fasmtfl.io.id_columns import choose_id_columns
 from fasmtfl.io.identify import identify
 from fasmtfl.io.images.names import list_images

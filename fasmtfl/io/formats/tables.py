@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,22 +10,14 @@ from typing import IO, Any
 
 import pandas as pd
 
-from fasmtfl.io.cells import EMPTY_CELLS, cell_text
+from fasmtfl.io.cells import EMPTY_CELLS
 from fasmtfl.io.formats.layout import Layout, find_layout
-from fasmtfl.io.messages import import_extra, listing
+from fasmtfl.io.formats.workbooks import WORKBOOKS, sheet_as_text, split_sheet
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 200_000
 _WIDE = 5000  # columns; with more, a chunk has too few rows to be worth joining
-_WORKBOOKS = (".xlsx", ".xlsm")
 _UNSUPPORTED = (".xls", ".ods", ".sav", ".dta", ".mat", ".rds", ".gii", ".zip")
-
-
-def split_sheet(path: Path) -> tuple[Path, str | None]:
-    """The file and the sheet of `book.xlsx#Sheet`."""
-    book, _, sheet = path.name.partition("#")
-    is_sheet = sheet and book.lower().endswith(_WORKBOOKS) and not path.exists()
-    return (path.with_name(book), sheet) if is_sheet else (path, None)
 
 
 def read_cells(
@@ -38,7 +29,8 @@ def read_cells(
     stays text, as does each whose name `is_label`.
     """
     try:
-        with _open(path) as stream:
+        stream, sheet_rows = _open(path)
+        with stream:
             layout = find_layout(list(_head(stream)), is_expected)
             cells = _parse(stream, layout, is_label)
     except UnicodeDecodeError:
@@ -50,20 +42,23 @@ def read_cells(
             raise KeyboardInterrupt from None  # this is what pandas' parser makes of Ctrl-C
         cause = str(error).strip().rstrip(".").removeprefix("Error tokenizing data. C error: ")
         raise ValueError(f"Cannot read {name}: {cause}.") from None
+    if sheet_rows is not None:
+        cells.index = pd.Index(sheet_rows).take(cells.index - 1)
     _require_closed_quotes(cells, name, layout.separator)
     cells.columns = pd.Index(layout.names, dtype=object)
     return cells, layout
 
 
-def _open(path: Path) -> IO[str]:
+def _open(path: Path) -> tuple[IO[str], list[int] | None]:
+    """The text, and for a sheet the row that each of its lines stands for."""
     file, sheet = split_sheet(path)
     if file.suffix.lower() in _UNSUPPORTED:
         raise ValueError(f"{file.suffix} files are not supported; save it as CSV, TSV or xlsx")
-    if file.suffix.lower() in _WORKBOOKS:
-        return _as_text(_read_sheet(file, sheet))
+    if file.suffix.lower() in WORKBOOKS:
+        return sheet_as_text(file, sheet)
     if file.suffix.lower() == ".gz":
-        return gzip.open(file, "rt", encoding="utf-8-sig")
-    return open(file, encoding="utf-8-sig")
+        return gzip.open(file, "rt", encoding="utf-8-sig"), None
+    return open(file, encoding="utf-8-sig"), None
 
 
 def _parse(stream: IO[str], layout: Layout, is_label: Callable[[str], bool]) -> pd.DataFrame:
@@ -142,42 +137,3 @@ def _require_closed_quotes(cells: pd.DataFrame, name: str, separator: str) -> No
             text = str(cell).strip()
             if "\n" in text and text.count(separator) >= n_separators:
                 raise ValueError(f"{name}, row {row}: a quotation mark is not closed.")
-
-
-def _read_sheet(path: Path, wanted: str | None) -> list[tuple[Any, ...]]:
-    """The rows of the sheet with this name, or else of the only one with data."""
-    openpyxl = import_extra("openpyxl", "excel")
-    with open(path, "rb") as stream:
-        try:
-            sheets = {}
-            for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
-                if sheet.title == wanted or (wanted is None and sheet.sheet_state == "visible"):
-                    sheet.reset_dimensions()
-                    sheets[sheet.title] = list(sheet.values)
-        except Exception as error:  # openpyxl lets the errors of zipfile and XML parsers through
-            raise ValueError(f"it is not a readable xlsx workbook ({error})") from None
-    if not sheets:
-        raise ValueError(f"it has no sheet named {wanted!r}")
-    tables = [title for title, rows in sheets.items() if _holds_numbers(rows)] or list(sheets)[:1]
-    if len(tables) > 1:
-        raise ValueError(
-            f"it has several sheets with data ({listing(tables)}); "
-            f"choose one as {path.name}#{tables[0]}"
-        )
-    return sheets[tables[0]]
-
-
-def _holds_numbers(rows: list[tuple[Any, ...]]) -> bool:
-    """Whether a sheet is more than a cover or a page of remarks."""
-    return sum(any(isinstance(cell, int | float) for cell in row[1:]) for row in rows) > 1
-
-
-def _as_text(rows: list[tuple[Any, ...]]) -> IO[str]:
-    """Sheets hold numbers as text, with either decimal mark, so they need the parser of text."""
-    width = max(map(len, rows), default=0)
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        [*map(cell_text, row), *[""] * (width - len(row))] for row in rows
-    )
-    text.seek(0)
-    return text

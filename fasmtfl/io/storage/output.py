@@ -2,14 +2,20 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fasmtfl.io.messages import listing, option
+from fasmtfl.io.storage.staging import (
+    PREFIX,
+    clear_abandoned,
+    nearest_existing,
+    rename_if_free,
+    staging_near,
+    sync,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,12 +46,17 @@ def check_destination(
 
     Returns
     -------
-    The absolute path, with links followed. Nothing is created.
+    The absolute path, with links followed. What a killed run left near it is cleared.
     """
     target = Path(os.path.realpath(Path(path).expanduser()))
     if target.exists() and not (target.is_dir() if folder else target.is_file()):
         raise FileExistsError(f"{path} exists and is not a {'folder' if folder else 'plain file'}.")
-    earlier = _matching(target, results or ["*"]) if folder else [target] * target.exists()
+    clear_abandoned(nearest_existing(target.parent))
+    if folder:
+        clear_abandoned(target)
+        earlier = _matching(target, results or ["*"])
+    else:
+        earlier = [target] if target.exists() else []
     for source in inputs if earlier else ():
         if os.path.exists(source) and any(os.path.samefile(source, file) for file in earlier):
             raise FileExistsError(f"Writing to {path} would replace the input {source}.")
@@ -56,88 +67,52 @@ def check_destination(
         )
     try:
         # Permission bits do not tell of read-only disks or quotas; trying does.
-        os.rmdir(_new_staging_folder(target if folder else target.parent))
+        with staging_near(target if folder else target.parent):
+            return target
     except OSError as error:
         raise type(error)(f"Cannot write to {path}: {error.strerror}.") from None
-    return target
 
 
 def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
-    return sorted({file for pattern in patterns for file in folder.glob(pattern) if file.exists()})
-
-
-def _new_staging_folder(near: Path) -> Path:
-    """A hidden folder on the same disk as `near`, so that moving out of it is atomic."""
-    existing = next(folder for folder in [near, *near.parents] if folder.exists())
-    return Path(tempfile.mkdtemp(prefix=".fasmtfl-", dir=existing))
-
-
-@contextmanager
-def _staged(name: str, near: Path) -> Iterator[Path]:
-    staging = _new_staging_folder(near)
-    try:
-        yield staging / name
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def _move(source: Path, target: Path) -> None:
-    for file in source.rglob("*") if source.is_dir() else [source]:
-        if file.is_file():
-            with open(file, "rb+") as stream:
-                os.fsync(stream.fileno())
-    target.parent.mkdir(parents=True, exist_ok=True)
-    os.replace(source, target)
+    found = {file for pattern in patterns for file in folder.glob(pattern)}
+    return sorted(file for file in found if file.exists() and not file.name.startswith(PREFIX))
 
 
 @contextmanager
 def atomic_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """Give a temporary path to write to, which becomes `path` if the block succeeds."""
     target = check_destination(path, overwrite=overwrite)
-    with _staged(target.name, target.parent) as temporary:
-        yield temporary
+    with staging_near(target.parent) as staging:
+        yield (temporary := staging.new / target.name)
+        sync([temporary])
         check_destination(path, overwrite=overwrite)
-        _move(temporary, target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(temporary, target)
 
 
 @contextmanager
 def atomic_folder(
-    path: PathLike, *, results: Sequence[str] = (), overwrite: bool = False
+    path: PathLike, *, results: Sequence[str], overwrite: bool = False
 ) -> Iterator[Path]:
-    """Give an empty folder to write to, whose files all reach `path` if the block succeeds.
+    """Give an empty folder to write to, whose files all reach `path` at once if the block succeeds.
 
     With `overwrite`, earlier files that match the `results` patterns go, so that two runs are
     never mixed. Other files in `path` stay.
     """
     target = check_destination(path, folder=True, results=results, overwrite=overwrite)
-    with _staged("new", target) as new:
-        new.mkdir()
-        yield new
-        if not target.exists():
-            _move(new, target)
+    with staging_near(target) as staging:
+        yield staging.new
+        sync(staging.new.iterdir())
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if not target.exists() and rename_if_free(staging.new, target):
             return
-        clashes = {target / file.name for file in new.iterdir()}
-        earlier = sorted({*_matching(target, results), *filter(os.path.lexists, clashes)})
-        earlier = [file for file in earlier if file != new.parent]
+        staging.take_turn(target)
+        check_destination(path, folder=True, results=results, overwrite=overwrite)
+        clashes = [target / file.name for file in staging.new.iterdir()]
+        earlier = {*_matching(target, results), *filter(Path.exists, clashes)}
         for file in earlier:
             check_destination(file, overwrite=overwrite)
-        _swap(new, target, earlier)
-
-
-def _swap(new: Path, target: Path, earlier: list[Path]) -> None:
-    """Move the new files in and the earlier ones out, or leave everything as it was."""
-    moves = [(file, new.parent / f"old-{number}") for number, file in enumerate(earlier)]
-    moves += [(file, target / file.name) for file in sorted(new.iterdir())]
-    started = 0
-    try:
-        for source, destination in moves:
-            started += 1
-            (_move if source.parent == new else os.replace)(source, destination)
-    except BaseException:
-        for source, destination in reversed(moves[:started]):
-            if not os.path.lexists(source):
-                os.replace(destination, source)
-        raise
+        staging.replace(earlier)
 
 
 def write_csv(frame: "pd.DataFrame", path: PathLike, *, overwrite: bool = False) -> None:
