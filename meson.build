@@ -37,7 +37,7 @@ module_folders = {
   '_kernels': 'fas',
   '_links': 'fas',
   '_ordinal': 'study',
-  '_ranks': 'study',
+  '_ranks': 'core',
   '_rvm': 'kernel',
   '_rvm_linalg': 'kernel',
 }

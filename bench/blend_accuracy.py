@@ -24,7 +24,7 @@ from bench.timing import geometric_mean, print_table
 from fasmtfl import BlendCV, StudyModel
 from fasmtfl.core.folds import ShuffledFolds
 from fasmtfl.core.shared import Shared
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.preparation import prepare
 
 PARTS = ("fas", "shared_ridge", "metric", "rank_metric", "rank_rbf")

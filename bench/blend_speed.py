@@ -7,7 +7,7 @@ import numpy as np
 from bench.cohorts import HAS_REAL_DATA, table_cohort
 from bench.timing import best_time, print_table
 from fasmtfl import FASMTFLCV, BlendCV, make_cohort, make_phantom, spatial_graph
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.preparation import prepare
 
 

@@ -21,7 +21,7 @@ from fasmtfl import FASMTFLCV, make_phantom, spatial_graph
 from fasmtfl.graph import bilateral_graph
 from fasmtfl.io.recipe import VoxelGrid
 from fasmtfl.metrics import nmse
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.preparation import prepare
 
 _DRAWS, _VOXEL_DRAWS = 20, 6

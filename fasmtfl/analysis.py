@@ -18,14 +18,13 @@ from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.fas.params import check_fas_params
 from fasmtfl.fas.path import Path, fas_path
 from fasmtfl.io.cohort import Cohort
-from fasmtfl.io.lesions import are_lesions
-from fasmtfl.io.recipe import ImageRecipe
 from fasmtfl.prediction import predict_cohort as predict_cohort  # the manual has it here
 from fasmtfl.study.comparison import compare_models
 from fasmtfl.study.copies import describe_copies
-from fasmtfl.study.data import Study, check_study
+from fasmtfl.study.data import Study
 from fasmtfl.study.effects import covariate_effects
 from fasmtfl.study.evaluation import cross_validate
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.model import StudyModel
 from fasmtfl.study.models import (
     BASELINE,
@@ -35,11 +34,11 @@ from fasmtfl.study.models import (
     batches,
     check_settings,
     label_models,
-    make_model,
     make_models,
 )
 from fasmtfl.study.outcomes import check_cuts, describe_rare_events
 from fasmtfl.study.permutation import PermutationTest, plan_permutations
+from fasmtfl.study.pipeline import Model
 from fasmtfl.study.results import Evaluation
 from fasmtfl.study.size import SizeAlone, size_alone
 from fasmtfl.study.splits import split_study
@@ -49,6 +48,7 @@ from fasmtfl.study.unusual import describe_gross, gross_cells
 from fasmtfl.study.verdict import Verdict, judge
 
 _LEADING = 2  # times the features that a half selects: those that count as leading in a model
+_MOSTLY_RANKS = 0.6  # of a blend's weight; without evidence its rank parts have half
 _PATH_POINTS = 25
 _PATH_BEYOND = 0.5  # the path ends at this share of the chosen lambda1
 _WIDEST_PATH = 2_000
@@ -186,7 +186,7 @@ def analyze(
     cuts = check_cuts(above, below, study.scores)
     evaluation = cross_validate(study, evaluated, settings, splits, cuts, n_jobs)
     size = None
-    if with_features and (volume := _total_volume(data, study)):
+    if with_features and (volume := data.total_volume()):
         size = size_alone(evaluation, with_features[0], splits, settings, *volume)
     permutation = None if plan is None else plan.run(with_features[0], n_jobs)
     options |= {"cv": inner_cv, "random_state": settings.seed}
@@ -304,21 +304,6 @@ def _require_use(graph: Any, fas_params: Mapping[str, Any] | None, models: list[
         )
 
 
-def _total_volume(cohort: Cohort, study: Study) -> tuple[str, pd.Series] | None:
-    """The one number that most often stands behind these features' predictions, and what it is."""
-    features = study.X[:, : len(study.features) - len(study.covariates)]
-    has_lesions = are_lesions(features)
-    kind, name = ("lesion", "lesion volume") if has_lesions else ("head", "head size")
-    if kind in cohort.volumes:
-        return name, cohort.volumes[kind]
-    if not has_lesions and not isinstance(cohort.recipe, ImageRecipe):
-        return None
-    total = pd.Series(features.sum(axis=1, dtype=np.float64))
-    return name if has_lesions else "image total", total.rename(
-        f"the sum of the {cohort.recipe.noun}s"
-    )
-
-
 def _can_halve(study: Study) -> bool:
     n_units = len(np.unique(study.units[study.complete_rows()]))
     return n_units >= FEWEST_UNITS and len(study.features) > len(study.covariates)
@@ -330,11 +315,9 @@ def _stability(
     """Select as the primary model does: with its graph if it uses one, and on ranks if it does."""
     sparse, blend = primary.linear_part(), primary.estimator_
     selector = "fas" if isinstance(sparse, FASMTFLCV) and sparse.lambda2_ > 0 else "mtfl"
-    ranked = (
-        isinstance(blend, BlendCV)
-        # Without evidence the rank parts have half of the weight.
-        and blend.weights_[:, blend.reads_ranks_].sum(axis=1).mean() > 0.6
-    )
+    ranked = False
+    if isinstance(blend, BlendCV):
+        ranked = blend.weights_[:, blend.reads_ranks_].sum(axis=1).mean() > _MOSTLY_RANKS
     return select_stable(study, settings, selector, n_subsamples, n_jobs, ranked=bool(ranked))
 
 
@@ -357,7 +340,7 @@ def _path(model: FASMTFLCV | None, study: Study, settings: Settings) -> Path | N
         return None
     if not 0 < model.lambda1_ <= model.lambda_max_:
         return None
-    data = make_model(BASELINE, study, settings).prepare(study).study
+    data = Model(None, model, steps=settings.steps).prepare(study).study
     lambda1s = np.geomspace(model.lambda_max_, _PATH_BEYOND * model.lambda1_, _PATH_POINTS)
     shape = {name: getattr(model, name) for name in _STRUCTURE}
     shape |= {"covariates": model.covariate_columns_, "thin": model.graph_thinned_}

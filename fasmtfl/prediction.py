@@ -55,25 +55,30 @@ def predict_cohort(
     scores, n = cohort.recipe.targets, len(X)
     keys = {"id": cohort.X.index} | ({} if cohort.visits is None else {"visit": cohort.visits})
     predicted = pd.DataFrame(model.predict(X).reshape(n, -1), columns=scores)
+    if cohort.courses:
+        predicted = _with_past_events(predicted, cohort.courses)
     parts = [pd.DataFrame(keys), predicted]
     if level is not None:
         bounds = np.stack(model.predict_interval(X, level), axis=-1).reshape(n, -1)
         names = [f"{score}_{side}" for score in scores for side in ("lower", "upper")]
         parts.append(pd.DataFrame(bounds, columns=names))
     if cohort.courses:
-        parts.append(_in_course(predicted, cohort.courses))
+        parts.append(_per_year(predicted, cohort.courses))
     if above or below:
         parts.append(model.predict_probability(X, above, below).reset_index(drop=True))
     return pd.concat(parts, axis=1)
 
 
-def _in_course(predicted: pd.DataFrame, courses: Courses) -> pd.DataFrame:
-    """The predictions as change per year. An event that has happened already is made certain."""
-    values = predicted[courses.names].to_numpy()
+def _with_past_events(predicted: pd.DataFrame, courses: Courses) -> pd.DataFrame:
+    """An event that had happened by the scan is certain at every horizon."""
     has_happened = (courses.is_event & (courses.first == 1)).repeat(len(courses.horizons), axis=1)
-    predicted[courses.names] = np.where(has_happened, 1, values)
-    changes = pd.DataFrame(courses.yearly_change(values), columns=courses.names)
-    return changes.dropna(axis=1, how="all").add_suffix("_per_year")
+    return predicted.assign(**predicted[courses.names].mask(has_happened, 1))
+
+
+def _per_year(predicted: pd.DataFrame, courses: Courses) -> pd.DataFrame:
+    changes = courses.yearly_change(predicted[courses.names].to_numpy())
+    table = pd.DataFrame(changes, columns=courses.names)
+    return table.dropna(axis=1, how="all").add_suffix("_per_year")
 
 
 def _require_plain_use(cohort: Cohort, level: float | None, has_cuts: bool) -> None:

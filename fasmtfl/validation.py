@@ -28,14 +28,16 @@ from fasmtfl.study.accuracy import (
 from fasmtfl.study.calibration import ScaleCalibration
 from fasmtfl.study.comparison import holm
 from fasmtfl.study.copies import describe_copies
-from fasmtfl.study.data import Study, check_study, site_marks
+from fasmtfl.study.data import Study
 from fasmtfl.study.evidence import AdditionTest
-from fasmtfl.study.model import StudyModel, score_names_of
+from fasmtfl.study.inputs import check_study, site_marks
+from fasmtfl.study.model import StudyModel, model_label, score_names_of
 from fasmtfl.study.outcomes import check_cuts, describe_rare_events, level_cuts
 from fasmtfl.study.results import Tested
 from fasmtfl.study.tables import held_out_cuts, held_out_scores, metric_tables, prediction_table
 
 _METRICS = (*SCORE_METRICS, *CALIBRATION_METRICS, "coverage", *OVERALL_METRICS, *WITHIN_METRICS)
+_COPIES_COUNT_ONCE = "Each pair counts as one person in the intervals and tests."
 _HOW_TO_READ = "Read them with load_new_subjects(recipe, features, scores, with_scores=True)."
 
 
@@ -99,14 +101,13 @@ def validate(
     cuts = check_cuts(above, below, study.scores)
     if isinstance(model, StudyModel) and isinstance(model.pipeline_.calibration, ScaleCalibration):
         cuts = cuts or level_cuts(study.Y)
-    sides: dict[str, Any] = {
-        side: [f"{study.scores[cut.score]}={cut.value!r}" for cut in cuts if cut.side == side]
-        for side in ("above", "below")
-    }
+    sides: dict[str, Any] = {"above": {}, "below": {}}
+    for cut in cuts:
+        sides[cut.side].setdefault(study.scores[cut.score], []).append(cut.value)
     with warnings.catch_warnings(record=True, action="always") as caught:
         table = predict_cohort(model, cohort, level=level, force=force, **sides)
 
-    rows, label = study.in_order(), _label(model)
+    rows, label = study.in_order(), model_label(model)
     columns = [*study.scores, *(cut.name(study.scores) for cut in cuts)]
     predicted, folds = table[columns].to_numpy()[rows], np.zeros(len(rows), dtype=np.intp)
     held = held_out_scores(study, rows, predicted)
@@ -124,14 +125,12 @@ def validate(
         predictions = predictions.assign(lower=lower.T.ravel(), upper=upper.T.ravel())
     settings = whole.describe() | {"models": [label], "level": level, "random_state": seed}
     settings["diagnoses"] = list(compress(study.scores, held.diagnoses))
+    sentences = list(dict.fromkeys(str(each.message) for each in caught))
+    sentences += describe_copies(whole.copies, _COPIES_COUNT_ONCE)
     return Validation(
         predictions=predictions,
         metrics=metric_tables({label: held}, _METRICS, folds, seed)[0],
-        warnings=list(dict.fromkeys(str(each.message) for each in caught))
-        + describe_copies(
-            whole.copies, "Each pair counts as one person in the intervals and tests."
-        )
-        + describe_rare_events(study.Y, study.scores),
+        warnings=sentences + describe_rare_events(study.Y, study.scores),
         settings=settings | {"simulated": isinstance(X, SimulatedCohort)},
         study=study,
         held_out={label: held},
@@ -143,11 +142,6 @@ def validate(
     )
 
 
-def _label(model: Any) -> str:
-    is_named = isinstance(model, StudyModel) and isinstance(model.model, str)
-    return model.model if is_named else type(model).__name__
-
-
 def _aligned(model: Any, X: Any, Y: Any) -> Cohort:
     """A cohort with the model's columns in their order, and a recipe that names its scores."""
     scores = score_names_of(model)
@@ -157,10 +151,10 @@ def _aligned(model: Any, X: Any, Y: Any) -> Cohort:
         cohort = X
         if hasattr(model, "recipe_") and not model.recipe_.reads_like(cohort.recipe):
             raise ValueError(f"These data were not read as the model's own were. {_HOW_TO_READ}")
+    elif isinstance(X, SimulatedCohort):
+        cohort = _from_tables(model, X.X, X.Y, scores)
     else:
-        cohort = _from_tables(
-            model, *((X.X, X.Y) if isinstance(X, SimulatedCohort) else (X, Y)), scores
-        )
+        cohort = _from_tables(model, X, Y, scores)
     if cohort.Y.empty:
         raise ValueError(f"These data have no scores. {_HOW_TO_READ}")
     if strays := [name for name in cohort.Y if name not in scores]:
@@ -187,9 +181,8 @@ def _from_tables(model: Any, X: Any, Y: Any, scores: list[str]) -> Cohort:
     if not isinstance(X, pd.DataFrame):
         X = pd.DataFrame(check_features(X), columns=getattr(model, "feature_names_in_", None))
     values = check_scores(Y, len(X))
-    if (names := score_names(Y) if model.score_names_ else None) is None and values.shape[1] != len(
-        scores
-    ):
+    names = score_names(Y) if model.score_names_ else None
+    if names is None and values.shape[1] != len(scores):
         raise ValueError(f"Y has {values.shape[1]} scores, but the model has {len(scores)}.")
     return Cohort.of_tables(X, pd.DataFrame(values, X.index, names or scores))
 

@@ -16,12 +16,12 @@ from fasmtfl import FASMTFL, FASMTFLCV, BlendCV, JointRVM, JointRVMEnsemble, Ker
 from fasmtfl.blend import metric_ridge
 from fasmtfl.blend.landmarks import people_of, pool_people, pooled_landmarks, sketch
 from fasmtfl.blend.metric import Geometry, Sample, gradient_metric
-from fasmtfl.blend.parts import Validation, View
-from fasmtfl.blend.ranks import Ranking
+from fasmtfl.blend.parts import PartInputs, View
 from fasmtfl.blend.ridge import fit_averaged_ridge, fit_linear_ridge
 from fasmtfl.blend.weights import stacking_weights
 from fasmtfl.core.columns import standardized
 from fasmtfl.core.folds import make_folds
+from fasmtfl.core.ranks import Ranking
 from fasmtfl.core.scores import AdjustedScores
 from fasmtfl.core.shared import Shared
 from fasmtfl.core.training import check_training
@@ -91,22 +91,22 @@ def test_stacking_weights_solve_their_quadratic_programs(n_rows):
     assert_allclose(stacking_weights(errors, counts, prior), expected, atol=1e-3)
 
 
-def validation_of(X, Y, units=None, covariates=None):
+def inputs_of(X, Y, units=None, covariates=None):
     data = KernelData.of(check_training(X, Y, covariates), standardize=True)
     units = np.arange(len(X)) if units is None else units
     scores, folds = AdjustedScores(Y, data.design), make_folds(3, len(X), units)
-    return Validation(data, scores, folds, units, units, None)
+    return PartInputs(data, scores, folds, units, units, None)
 
 
 @pytest.mark.parametrize("p", [8, 70])
 def test_a_ridge_averages_scikit_learns_fits_by_their_likelihood(p):
     X, Y = curved(50, p)
     X, y = scale(X) / np.sqrt(p), Y[:, 0]
-    validation = validation_of(X, y[:, None])
+    inputs = inputs_of(X, y[:, None])
     ridges = [Ridge(alpha) for alpha in falling_penalties(50, 50, 4, 2)]
-    folds = np.array([cross_val_predict(ridge, X, y, cv=validation.folds) for ridge in ridges])
+    folds = np.array([cross_val_predict(ridge, X, y, cv=inputs.folds) for ridge in ridges])
     weights = softmax(-25 * np.log(np.square(folds - y).sum(axis=1)))
-    solved, held_out = fit_averaged_ridge(validation, FactoredKernel(X))
+    solved, held_out = fit_averaged_ridge(inputs, FactoredKernel(X))
     assert_allclose(solved[0], weights @ [ridge.fit(X, y).coef_ for ridge in ridges], atol=1e-6)
     assert_allclose(held_out[:, 0], weights @ folds, atol=1e-6)
 
@@ -123,9 +123,9 @@ def test_sharing_helps_scores_that_have_one_cause():
 
 def test_a_group_is_worth_one_subject_if_its_errors_agree_and_its_rows_if_they_do_not():
     X, Y = curved(600)
-    validation, rng = validation_of(X, Y, np.arange(600) // 4), np.random.default_rng(0)
+    inputs, rng = inputs_of(X, Y, np.arange(600) // 4), np.random.default_rng(0)
     errors = np.array([rng.normal(size=150).repeat(4), rng.normal(size=600)])
-    counts = validation.errors((validation.scores.residuals + errors)[:, None])[1]
+    counts = inputs.errors((inputs.scores.residuals + errors)[:, None])[1]
     assert counts[0] == pytest.approx(150)
     assert 500 < counts[1] <= 600
 
@@ -193,11 +193,11 @@ def test_a_folds_kernel_does_not_depend_on_the_scores_of_its_test_rows(n_feature
     X, Y = curved(90, n_features)
     kernels, no_guess = [], np.zeros((4, 0, n_features))
     for shift in 0, 50:
-        changed, test = Y[:, :1].copy(), validation_of(X, Y).folds[0][1]
+        changed, test = Y[:, :1].copy(), inputs_of(X, Y).folds[0][1]
         changed[test] += shift * X[test, 5:6]
-        validation = validation_of(X, changed, covariates=[2])
-        view = View(validation.data.features, validation.data.spread)
-        kernels.append(metric_ridge._fold_kernel(validation, view, no_guess, 0).rows(test))
+        inputs = inputs_of(X, changed, covariates=[2])
+        view = View(inputs.data.features, inputs.data.spread)
+        kernels.append(metric_ridge._fold_kernel(inputs, view, no_guess, 0).rows(test))
     assert_allclose(*kernels, atol=1e-6)
 
 
@@ -242,7 +242,7 @@ def test_the_blends_ridge_leaves_a_tuned_ridge_nothing_to_fit(n_features, monkey
     folds = make_folds(4, 60, seed=1)
     alone, after = (KernelRidgeCV(covariates=[0], cv=folds) for _ in range(2))
     expected = alone.fit_out_of_fold(X, Y)
-    fit_linear_ridge(replace(validation_of(X, Y, covariates=[0]), folds=folds), shared)
+    fit_linear_ridge(replace(inputs_of(X, Y, covariates=[0]), folds=folds), shared)
     monkeypatch.delattr(KernelRidgeCV, "_choose")
     assert_allclose(after.fit_sharing(X, Y, None, shared), expected, atol=1e-10)
     assert_allclose(after.coef_, alone.coef_, atol=1e-10)

@@ -14,7 +14,7 @@ from fasmtfl import (
     permutation_test,
     stability_selection,
 )
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.verdict import judge
 
 QUICK = {"models": ["ridge", "covariates"], "cv": 4, "inner_cv": 3}

@@ -24,7 +24,7 @@ from fasmtfl import (
     write_results,
 )
 from fasmtfl.study.baselines import CovariateRegression, SeparateLassoCV
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.models import DEFAULT_MODELS, MODELS
 
 QUICK = {"cv": 3, "inner_cv": 3}

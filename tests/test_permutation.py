@@ -5,8 +5,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
 from fasmtfl import make_cohort, permutation_test
-from fasmtfl.study.data import check_study
 from fasmtfl.study.exchange import find_exchange
+from fasmtfl.study.inputs import check_study
 
 QUICK = {"model": "mtfl", "n_permutations": 19, "cv": 3, "inner_cv": 3}
 

@@ -25,7 +25,7 @@ from fasmtfl.cli import main
 from fasmtfl.core.courses import Courses
 from fasmtfl.io.times import months_of_codes
 from fasmtfl.report.answer import answer
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.smoothing import smooth_courses
 from fasmtfl.study.verdict import judge
 

@@ -19,8 +19,8 @@ from fasmtfl import (
     save_model,
 )
 from fasmtfl.analysis import fit_cohort, predict_cohort
-from fasmtfl.study.data import check_study
 from fasmtfl.study.effects import covariate_effects
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.preparation import prepare
 from fasmtfl.study.preparation.covariates import CovariateFilling
 from fasmtfl.study.preparation.harmonization import Harmonization

@@ -11,7 +11,7 @@ from fasmtfl.core.shared import Shared
 from fasmtfl.study.baselines import CovariateRegression
 from fasmtfl.study.biomarkers import graph_additions
 from fasmtfl.study.calibration import conformal_quantiles, votes
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.models import MODELS
 
 

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from fasmtfl.blend.landmarks import PERSONS, people_of
 from fasmtfl.blend.metric import Metric
 from fasmtfl.blend.metric_ridge import fit_metric_ridge
-from fasmtfl.blend.parts import Part, Validation, View, prediction_limits
-from fasmtfl.blend.ranks import Ranking
+from fasmtfl.blend.parts import Part, PartInputs, View, prediction_limits
 from fasmtfl.blend.rbf import fit_rbf
 from fasmtfl.blend.ridge import fit_linear_ridge
 from fasmtfl.blend.weights import stacking_weights
@@ -22,6 +21,7 @@ from fasmtfl.core.estimator import TunedRegressor
 from fasmtfl.core.forms import Function, standardize_coef
 from fasmtfl.core.moments import column_moments
 from fasmtfl.core.parallel import single_threaded_blas
+from fasmtfl.core.ranks import Ranking
 from fasmtfl.core.scores import AdjustedScores, score_spread
 from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
@@ -129,16 +129,16 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
             scores = AdjustedScores(training.Y, data.design)
             persons = shared.get(PERSONS, partial(np.arange, len(training.Y)))
             people = people_of(data.features, training.units, persons)
-            validation = Validation(data, scores, folds, training.units, people, self.n_jobs)
-            fas, linear_weights = self._fit_linear(validation, fas_params, shared)
-            self.ranking_ = Ranking.fit(training.X, data.features.index, validation.n_people)
+            inputs = PartInputs(data, scores, folds, training.units, people, self.n_jobs)
+            fas, linear_weights = self._fit_linear(inputs, fas_params, shared)
+            self.ranking_ = Ranking.fit(training.X, data.features.index, inputs.n_people)
             values, ranks = View(data.features, data.spread), _ranks(self.ranking_, training.X)
             fits: dict[str, Callable[[], Part]] = {
                 "fas": lambda: fas,
-                "shared_ridge": partial(fit_linear_ridge, validation, shared),
-                "metric": partial(fit_metric_ridge, validation, values, linear_weights),
-                "rank_metric": partial(fit_metric_ridge, validation, ranks),
-                "rank_rbf": partial(fit_rbf, validation, ranks),
+                "shared_ridge": partial(fit_linear_ridge, inputs, shared),
+                "metric": partial(fit_metric_ridge, inputs, values, linear_weights),
+                "rank_metric": partial(fit_metric_ridge, inputs, ranks),
+                "rank_rbf": partial(fit_rbf, inputs, ranks),
             }
             # Blends of other components, fitted to the same scores, have these parts in common.
             key = training.Y.tobytes(), self.standardize, fas.held_out.tobytes()
@@ -147,7 +147,7 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
             parts = [made.get(name, fits[name]).within(self.limits_) for name in names]
             self.reads_ranks_ = np.array([name.startswith("rank_") for name in names])
             prior = np.array([COMPONENTS[name] for name in names], dtype=np.float64)
-            weights = stacking_weights(*validation.part_errors(parts), prior)
+            weights = stacking_weights(*inputs.part_errors(parts), prior)
             slopes = [
                 _slopes(part, ranks if ranked else values, training.Y)
                 for part, ranked in zip(parts, self.reads_ranks_, strict=True)
@@ -175,18 +175,18 @@ class BlendCV(TunedRegressor, kind="BlendCV"):
         return found if self.limits_ is None else found.clip(*self.limits_[..., None])
 
     def _fit_linear(
-        self, validation: Validation, params: dict[str, Any], shared: Shared
+        self, inputs: PartInputs, params: dict[str, Any], shared: Shared
     ) -> tuple[Part, Floats]:
         """The `fas` part, and its standardised weights in each fold and then on all rows."""
         self.linear_ = model = FASMTFLCV(
             covariates=self.covariate_columns_.tolist() or None,
             graph=resolve_graph(self.graph, getattr(self, "feature_names_in_", None)),
             standardize=self.standardize,
-            cv=len(validation.folds),
+            cv=len(inputs.folds),
             n_jobs=self.n_jobs,
             **params,
         )
-        folds = model.fit_folds(validation.data.features.X, validation.scores.Y, None, shared)
+        folds = model.fit_folds(inputs.data.features.X, inputs.scores.Y, None, shared)
         return Part(model.function_, folds.predictions), np.vstack(
             [folds.weights, [model.standardized_coef_]]
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fasmtfl.blend.landmarks import POOL_SIZE, pool_people, pooled_landmarks, sketch, whitening
 from fasmtfl.blend.metric import Geometry, Metric, Sample, learn_metric
-from fasmtfl.blend.parts import Part, Validation, View
+from fasmtfl.blend.parts import Part, PartInputs, View
 from fasmtfl.blend.ridge import fit_averaged_ridge
 from fasmtfl.core.arrays import Floats, Indices, reciprocal, squared_norms
 from fasmtfl.core.columns import Columns
@@ -23,22 +23,22 @@ _MOST_ROWS, _MOST_FEATURES = 1000, 2000
 _NO_SPREAD = 1e-9  # of a score's on all rows
 
 
-def fit_metric_ridge(validation: Validation, view: View, linear: Floats | None = None) -> Part:
+def fit_metric_ridge(inputs: PartInputs, view: View, linear: Floats | None = None) -> Part:
     """The metric starts from a `linear` model's standardised weights, if they are given.
 
     They are (folds + 1, scores, columns of X). Each fold has its own, fitted without its test rows,
     and the last are those of all rows.
     """
     if linear is None:
-        linear = np.zeros((len(validation.folds) + 1, 0, len(view.spread)))
-    basis = _Basis.learn(validation, view, np.arange(len(validation.units)), linear[-1])
-    by_fold = partial(_fold_kernel, validation, view, linear)
-    solved, held_out = fit_averaged_ridge(validation, basis.kernel, by_fold)
-    return Part(basis.function(validation, solved), held_out, basis.metric)
+        linear = np.zeros((len(inputs.folds) + 1, 0, len(view.spread)))
+    basis = _Basis.learn(inputs, view, np.arange(len(inputs.units)), linear[-1])
+    by_fold = partial(_fold_kernel, inputs, view, linear)
+    solved, held_out = fit_averaged_ridge(inputs, basis.kernel, by_fold)
+    return Part(basis.function(inputs, solved), held_out, basis.metric)
 
 
-def _fold_kernel(validation: Validation, view: View, linear: Floats, fold: int) -> Kernel:
-    return _Basis.learn(validation, view, validation.folds[fold][0], linear[fold]).kernel
+def _fold_kernel(inputs: PartInputs, view: View, linear: Floats, fold: int) -> Kernel:
+    return _Basis.learn(inputs, view, inputs.folds[fold][0], linear[fold]).kernel
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,16 @@ class _Basis:
     whitening: Floats
 
     @classmethod
-    def learn(cls, validation: Validation, view: View, train: Indices, linear: Floats) -> "_Basis":
+    def learn(cls, inputs: PartInputs, view: View, train: Indices, linear: Floats) -> "_Basis":
         """With the metric that the scores of the `train` rows give."""
-        Y = _training_residuals(validation, train)
+        Y = _training_residuals(inputs, train)
         if len(view.features) > _MOST_FEATURES:
             view = view.take(_most_promising(view.features, Y, linear[:, view.features.index]))
-        metric, geometry = _learn(validation, view, Y, linear[:, view.features.index])
+        metric, geometry = _learn(inputs, view, Y, linear[:, view.features.index])
         used = np.flatnonzero(geometry.stretch)
         stretched = view.take(used).times(geometry.stretch[used])
         axes = geometry.axes[:, used] / geometry.stretch[used]
-        landmarks = _landmarks(stretched, axes, validation.people)
+        landmarks = _landmarks(stretched, axes, inputs.people)
         require_kernel_memory(len(Y), len(landmarks))
         embedding = Embedding(stretched.rounded().scaling, axes)
         whiten = whitening(decay(distances(landmarks, landmarks)))
@@ -71,17 +71,17 @@ class _Basis:
         metric = metric.times(view.scaled_spread)
         return cls(metric, FactoredKernel(factor), embedding, landmarks, whiten)
 
-    def function(self, validation: Validation, solved: Floats) -> Function:
+    def function(self, inputs: PartInputs, solved: Floats) -> Function:
         """The model with these (scores, landmarks) coefficients."""
-        of_design = validation.scores.design_coefficients(solved @ self.kernel.matrix.T)
+        of_design = inputs.scores.design_coefficients(solved @ self.kernel.matrix.T)
         scaling, axes = self.embedding.scaling, self.embedding.axes
         expansion = MetricExpansion(scaling, axes, self.landmarks, solved @ self.whitening)
-        return Function(validation.data.linear_form(of_design), expansion)
+        return Function(inputs.data.linear_form(of_design), expansion)
 
 
-def _training_residuals(validation: Validation, train: Indices) -> Floats:
+def _training_residuals(inputs: PartInputs, train: Indices) -> Floats:
     """(rows, scores): what the covariates leave, z-scored, in the `train` rows; NaN elsewhere."""
-    scores = validation.scores
+    scores = inputs.scores
     Y = np.full(scores.Y.shape, np.nan)
     for pattern in scores.varying_patterns():
         if pattern.observed[train].any():
@@ -100,9 +100,7 @@ def _most_promising(features: Columns, Y: Floats, linear: Floats) -> Indices:
     return np.sort(order[:_MOST_FEATURES])
 
 
-def _learn(
-    validation: Validation, view: View, Y: Floats, linear: Floats
-) -> tuple[Metric, Geometry]:
+def _learn(inputs: PartInputs, view: View, Y: Floats, linear: Floats) -> tuple[Metric, Geometry]:
     columns, rows = view.features.index, scored_rows(Y)
     if not len(rows):
         nothing = np.zeros(len(columns)), np.zeros((0, len(columns)))
@@ -112,10 +110,10 @@ def _learn(
     values = view.features.read(rows)
     values -= values[0]  # a column that is constant on these rows is now exactly 0
     # Orthogonal columns make the fit the same whichever level of a covariate is the reference.
-    design = np.sqrt(len(rows)) * Projection(validation.scores.design[rows]).basis.T
+    design = np.sqrt(len(rows)) * Projection(inputs.scores.design[rows]).basis.T
     sample = Sample(columns, values - values.mean(axis=0), Y[rows], design)
     # With few people, many axes would span each of their rows.
-    n_axes = min(_AXES, validation.n_people // POOL_SIZE)
+    n_axes = min(_AXES, inputs.n_people // POOL_SIZE)
     return learn_metric(sample, n_axes, linear * reciprocal(view.scaled_spread))
 
 

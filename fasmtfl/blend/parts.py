@@ -68,7 +68,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Validation:
+class PartInputs:
     """The training data and the folds that all parts share."""
 
     data: KernelData

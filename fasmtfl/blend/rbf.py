@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fasmtfl.blend.landmarks import pool_people, pooled_landmarks, sketch, whitening
-from fasmtfl.blend.parts import Part, Validation, View
+from fasmtfl.blend.parts import Part, PartInputs, View
 from fasmtfl.blend.ridge import fit_averaged_ridge
 from fasmtfl.core.arrays import Floats, Indices, squared_norms
 from fasmtfl.core.chunks import product
@@ -64,14 +64,14 @@ class _Basis:
             kernel = FullKernel(product(curved, curved.T) + straight.gram())
         return cls(kernel, features, landmarks, whiten, curved, straight)
 
-    def function(self, validation: Validation, solved: Floats) -> Function:
+    def function(self, inputs: PartInputs, solved: Floats) -> Function:
         """The model with these (scores, kernel columns) coefficients."""
         if isinstance(self.kernel, FactoredKernel):
             of_curved, of_straight = np.split(solved, [len(self.landmarks)], axis=1)
         else:
             of_curved, of_straight = solved @ self.curved, self.straight.combine_rows(solved)
-        of_design = validation.scores.design_coefficients(solved @ self.kernel.matrix.T)
-        terms = (validation.data.covariates, of_design[:, 1:]), (self.straight, of_straight)
+        of_design = inputs.scores.design_coefficients(solved @ self.kernel.matrix.T)
+        terms = (inputs.data.covariates, of_design[:, 1:]), (self.straight, of_straight)
         form, dual = LinearForm.of_scaled(of_design[:, 0], *terms), of_curved @ self.whitening
         if not dual.any():
             return Function(form)
@@ -80,8 +80,8 @@ class _Basis:
         )
 
 
-def fit_rbf(validation: Validation, view: View) -> Part:
+def fit_rbf(inputs: PartInputs, view: View) -> Part:
     """RBF kernel ridge on the features of a view."""
-    basis = _Basis.of(view, validation.people)
-    solved, held_out = fit_averaged_ridge(validation, basis.kernel)
-    return Part(basis.function(validation, solved), held_out)
+    basis = _Basis.of(view, inputs.people)
+    solved, held_out = fit_averaged_ridge(inputs, basis.kernel)
+    return Part(basis.function(inputs, solved), held_out)

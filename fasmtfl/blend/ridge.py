@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fasmtfl.blend.parts import Part, Validation
+from fasmtfl.blend.parts import Part, PartInputs
 from fasmtfl.blend.weights import shared_weights
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.forms import Function
@@ -36,24 +36,24 @@ class _Path:
         solved = np.flatnonzero(np.all(finite, axis=0))
         return cls(folds.out_of_fold(solved[None]), coefficients[:, solved])
 
-    def average(self, validation: Validation) -> tuple[Floats, Floats]:
+    def average(self, inputs: PartInputs) -> tuple[Floats, Floats]:
         """The kernel's coefficients and the (rows, scores) held-out predictions, in score units."""
-        scores = validation.scores
-        weights = shared_weights(*validation.errors(self.held_out), scores.residuals)
+        scores = inputs.scores
+        weights = shared_weights(*inputs.errors(self.held_out), scores.residuals)
         solved = weights.average(self.coefficients) * scores.scale[:, None]
         return solved, scores.restore(weights.average(self.held_out).T)
 
 
 def _fit_path(
-    validation: Validation, kernel: Kernel, penalties: Floats, by_fold: KernelOfFold | None = None
+    inputs: PartInputs, kernel: Kernel, penalties: Floats, by_fold: KernelOfFold | None = None
 ) -> tuple[RidgeValidation, Floats]:
-    scores, folds = validation.scores, validation.folds
-    fits = validate_ridge(by_fold or kernel, scores, penalties, folds, validation.n_jobs)
+    scores, folds = inputs.scores, inputs.folds
+    fits = validate_ridge(by_fold or kernel, scores, penalties, folds, inputs.n_jobs)
     return fits, fit_ridge(kernel, scores, penalties)
 
 
 def fit_averaged_ridge(
-    validation: Validation, kernel: Kernel, by_fold: KernelOfFold | None = None
+    inputs: PartInputs, kernel: Kernel, by_fold: KernelOfFold | None = None
 ) -> tuple[Floats, Floats]:
     """(scores, kernel columns) coefficients and (rows, scores) held-out predictions.
 
@@ -61,20 +61,20 @@ def fit_averaged_ridge(
     """
     # A coarse grid will do, as the average fills in between its penalties.
     penalties = falling_penalties(len(kernel), len(kernel), decades_below=4, per_decade=2)
-    return _Path.of(*_fit_path(validation, kernel, penalties, by_fold)).average(validation)
+    return _Path.of(*_fit_path(inputs, kernel, penalties, by_fold)).average(inputs)
 
 
-def fit_linear_ridge(validation: Validation, shared: Shared) -> Part:
+def fit_linear_ridge(inputs: PartInputs, shared: Shared) -> Part:
     """Ridge regression on the features' values."""
-    data, scores = validation.data, validation.scores
+    data, scores = inputs.data, inputs.scores
     kernel = linear_kernel(data.features)
-    folds, coefficients = _fit_path(validation, kernel, penalty_grid(kernel))
+    folds, coefficients = _fit_path(inputs, kernel, penalty_grid(kernel))
     # Left for a `KernelRidgeCV` on the same data, whose work is now done.
-    key = linear_choice_key(data.features, scores.Y, validation.folds)
+    key = linear_choice_key(data.features, scores.Y, inputs.folds)
     shared.get(key, partial(RidgeChoice.of, folds, kernel, data.features, coefficients))
     path = _Path.of(folds, coefficients)
     del folds  # its predictions are as large as the path's, and so are the errors
-    solved, held_out = path.average(validation)
+    solved, held_out = path.average(inputs)
     of_design = scores.design_coefficients(solved @ kernel.matrix.T)
     form = data.linear_form(of_design, kernel.feature_weights(solved, data.features))
     return Part(Function(form), held_out)

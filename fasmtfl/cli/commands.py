@@ -12,13 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fasmtfl.analysis import (
-    analyze,
-    as_cohort,
-    data_warnings,
-    fit_cohort,
-    fit_warnings,
-)
+from fasmtfl.analysis import analyze, as_cohort, data_warnings, fit_cohort, fit_warnings
 from fasmtfl.cli import summary
 from fasmtfl.cli.inspection import (
     is_model_file,
@@ -38,7 +32,7 @@ from fasmtfl.prediction import predict_cohort, recipe_of
 from fasmtfl.report.atlas import check_drawable
 from fasmtfl.report.folder import RESULT_FILES, write_results
 from fasmtfl.study.cluster import dask_cluster
-from fasmtfl.study.data import check_study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.validation import validate
 
 _READING = ("id", "visit", "id_pattern", "where", "missing", "recode", "images", "site", "time")
@@ -159,7 +153,7 @@ def _analyze(
     files = write_results(
         analysis, args.out, atlas=atlas, title=args.title, overwrite=args.overwrite
     )
-    summary.print_analysis(analysis, atlas)
+    summary.print_analysis(analysis)
     summary.print_files(args.out, files)
     return analysis.warnings
 
@@ -174,8 +168,12 @@ def _fit(args: Namespace, caught: Caught) -> list[str]:
     save_model(model, args.out, recipe=cohort.recipe, overwrite=args.overwrite)
     summary.print_model(model, cohort.recipe)
     say(f"\nSaved the {args.model} model as {args.out}")
-    exposures = {_HOLDS_ROWS: args.model == "kernel_ridge", _HOLDS_MEANS: args.harmonize}
-    return fit_warnings({args.model: model}) + [text for text in exposures if exposures[text]]
+    sentences = fit_warnings({args.model: model})
+    if args.model == "kernel_ridge":
+        sentences.append(_HOLDS_ROWS)
+    if args.harmonize:
+        sentences.append(_HOLDS_MEANS)
+    return sentences
 
 
 def _predict(args: Namespace, caught: Caught) -> list[str]:

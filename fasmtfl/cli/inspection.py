@@ -12,7 +12,7 @@ from fasmtfl.io.messages import count, listing
 from fasmtfl.io.reading import describe_features
 from fasmtfl.io.recipe import ImageRecipe, Recipe, TableRecipe
 from fasmtfl.prediction import recipe_of
-from fasmtfl.study.model import StudyModel
+from fasmtfl.study.model import model_label
 
 
 def print_reading(cohort: Cohort) -> None:
@@ -41,8 +41,7 @@ def is_model_file(path: str) -> bool:
 
 def print_model_file(model: Any, path: str) -> None:
     """What a saved model predicts, and what it needs of new subjects."""
-    is_named = isinstance(model, StudyModel) and isinstance(model.model, str)
-    say_wrapped(f"{path}: a fitted {model.model if is_named else type(model).__name__} model.")
+    say_wrapped(f"{path}: a fitted {model_label(model)} model.")
     if not hasattr(model, "recipe_") and not hasattr(model, "feature_names_in_"):
         columns, scores = count(model.n_features_in_, "column"), count(model.n_scores_, "score")
         say_wrapped(f"It was fitted on an array of {columns} without names, for {scores}.")

@@ -8,29 +8,19 @@ from fasmtfl.analysis import Analysis
 from fasmtfl.cli.terminal import say, say_wrapped
 from fasmtfl.datasets import SimulatedCohort
 from fasmtfl.io.cohort import Cohort
-from fasmtfl.io.images.atlas import Atlas
 from fasmtfl.io.messages import count
 from fasmtfl.io.recipe import ImageRecipe, Recipe, indicator_names
-from fasmtfl.report.answer import Answer, answer, spoken_covariates
-from fasmtfl.report.clusters import find_clusters, leading_clusters, primary_clusters
+from fasmtfl.report.answer import Answer, answer, answer_table, spoken_covariates
+from fasmtfl.report.clusters import find_clusters, leading_clusters
 from fasmtfl.report.folder import REPORT
 from fasmtfl.report.tables import accuracy_tables
 from fasmtfl.report.validation_answer import validation_answer
-from fasmtfl.report.wording import enumeration, p_text
+from fasmtfl.report.wording import enumeration
 from fasmtfl.study.model import StudyModel
-from fasmtfl.study.results import Tested
 from fasmtfl.validation import Validation
 
 _TOP = 10
 _WIDEST_TABLE = 130
-_TITLES = {
-    "scores": "Accuracy",
-    "diagnoses": "Probabilities",
-    "within": "Within-site accuracy",
-    "changes": "Accuracy of the change per year",
-    "calibration": "Calibration",
-    "cuts": "Probabilities of cuts",
-}
 
 
 def print_simulated(cohort: SimulatedCohort) -> None:
@@ -58,34 +48,20 @@ def print_cohort(cohort: Cohort) -> None:
     say_wrapped(f"Using {_subjects(cohort)} and {features} to predict {scores}.{beyond}")
 
 
-def print_analysis(analysis: Analysis, atlas: Atlas | None) -> None:
-    """The papers' tables, the tests, the top features, and the answer last, where the eye is."""
-    evaluation = analysis.evaluation
-    if len(imputed := evaluation.imputed):
-        cells, columns = count(imputed.sum(), "empty cell"), count(len(imputed), "column")
-        say_wrapped(f"Filled {cells} in {columns} from the training rows.")
-    folds = f"mean (sd) over {evaluation.settings['cv'] * evaluation.settings['repeats']} folds"
-    _table(f"Correlation of predicted with observed, {folds}", evaluation.summary("correlation"))
-    _table(f"Root mean squared error and normalised error, {folds}", evaluation.summary("error"))
-    if analysis.verdict.model is not None:
-        _print_accuracy(
-            evaluation, analysis.verdict.model, ("diagnoses", "within", "changes", "cuts")
-        )
-    if analysis.versus is not None:
-        _print_versus(analysis.versus)
-    if analysis.permutation is not None:
-        test = analysis.permutation
-        _table(f"Permutation test of {test.settings['model']}", test.table.set_index("score"))
-    if (clusters := primary_clusters(analysis, atlas)) is not None:
-        _print_clusters(analysis.linear_model, clusters)
-    elif analysis.linear_model is not None:
-        _print_features(analysis.linear_model, _marked_features(analysis))
+def print_analysis(analysis: Analysis) -> None:
+    """The primary model's accuracy, and the answer last, where the eye is."""
+    if (model := analysis.verdict.model) is not None:
+        title = f"{model} on unseen subjects; gain is the share of the baseline's error it removes"
+        _table(title, answer_table(analysis))
     _print_answer(answer(analysis), "(Simulated data.) " if analysis.planted else "")
 
 
 def print_validation(validation: Validation) -> None:
-    """The metrics with their intervals, and the answer."""
-    _print_accuracy(validation, validation.settings["models"][0], tuple(_TITLES))
+    """The accuracy with its intervals, and the answer."""
+    (model,) = validation.settings["models"]
+    tables = accuracy_tables(validation, model)
+    table = pd.concat([tables[name] for name in ("scores", "diagnoses") if name in tables])
+    _table(f"{model} in the new cohort, with 95% intervals", table.fillna(""))
     _print_answer(validation_answer(validation))
 
 
@@ -100,14 +76,8 @@ def print_model(model: StudyModel, recipe: Recipe) -> None:
 
 
 def print_files(folder: str, files: list[str]) -> None:
-    """What was written, and what to open first."""
-    written = [name for name in files if name.endswith((".csv", ".json"))]
-    for suffix, noun in {".nii.gz": "NIfTI map", ".pdf": "PDF figure"}.items():
-        if n := sum(name.endswith(suffix) for name in files):
-            written.append(count(n, noun))
-    say()
-    say_wrapped(f"Wrote {enumeration(written, len(files))} to {folder}")
-    say(f"Open {Path(folder, REPORT)} for the full report.")
+    """Where the results are, and what to open first."""
+    say(f"\nWrote {count(len(files), 'file')}. Open {Path(folder, REPORT)} for the full report.")
 
 
 def print_predicted(cohort: Cohort, path: str) -> None:
@@ -130,31 +100,9 @@ def _print_answer(found: Answer, prefix: str = "") -> None:
     say_wrapped(" ".join(found.details))
 
 
-def _print_accuracy(tested: Tested, model: str, names: tuple[str, ...]) -> None:
-    for name, table in accuracy_tables(tested, model).items():
-        if name in names:
-            _table(f"{_TITLES[name]} of {model}, with 95% intervals", table)
-
-
 def _subjects(cohort: Cohort) -> str:
     subjects, rows = cohort.n_people, len(cohort.X)
     return count(subjects, "subject") + (f" ({rows:,} rows)" if rows > subjects else "")
-
-
-def _print_versus(versus: pd.DataFrame) -> None:
-    table = versus.set_index("model")[["difference", "lower", "upper"]]
-    table["p_corrected"] = versus.p_corrected.map(p_text).to_numpy()
-    _table(f"nMSE minus that of {versus.reference.iloc[0]}, with a 95% interval", table)
-
-
-def _marked_features(analysis: Analysis) -> pd.DataFrame:
-    table = analysis.biomarkers().drop(columns="model")
-    if analysis.stability is not None:
-        frequency = analysis.stability.table.set_index("feature").frequency
-        table["stability"] = table.feature.map(frequency)
-    if analysis.planted:
-        table["planted"] = ["yes" if name in analysis.planted else "no" for name in table.feature]
-    return table
 
 
 def _print_features(model: str, biomarkers: pd.DataFrame) -> None:
@@ -165,24 +113,13 @@ def _print_features(model: str, biomarkers: pd.DataFrame) -> None:
         _table(f"Top features of {model}: weights in sd of score per sd of feature", top)
 
 
-def _print_clusters(model: str | None, clusters: pd.DataFrame) -> None:
-    for score, rows in leading_clusters(clusters).groupby("score", sort=False):
-        table = rows.set_index("cluster")[["sign", "voxels"]]
-        table["peak (mm)"] = [
-            f"{x:z.0f} {y:z.0f} {z:z.0f}" for x, y, z in rows[["x", "y", "z"]].to_numpy()
-        ]
-        table["weight"] = [f"{weight:#.3g}" for weight in rows.peak_weight]
-        if "stable_share" in rows:
-            table["stable"] = [f"{share:.0%}" for share in rows.stable_share]
-        lines = table.rename_axis(None).to_string().splitlines()
-        if "regions" in rows:
-            # pandas would align these long texts on the right.
-            regions = ["regions", *rows.regions]
-            lines = [f"{line}  {text}" for line, text in zip(lines, regions, strict=True)]
-        total = count((clusters.score == score).sum(), "cluster")
-        say(f"\nTop {len(rows)} of {total} in the map of {model} for {score}")
-        for line in lines:
-            say(line)
+def _print_clusters(model: str, clusters: pd.DataFrame) -> None:
+    top = leading_clusters(clusters)
+    if len(top):
+        table = top.set_index("score")[["cluster", "sign", "voxels"]]
+        table["peak (mm)"] = [f"{x:z.0f} {y:z.0f} {z:z.0f}" for x, y, z in top[[*"xyz"]].to_numpy()]
+        table["weight"] = [f"{weight:#.3g}" for weight in top.peak_weight]
+        _table(f"Top {len(top)} of {count(len(clusters), 'cluster')} in the maps of {model}", table)
 
 
 def _table(title: str, table: pd.DataFrame) -> None:

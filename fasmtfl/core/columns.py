@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from fasmtfl import _columns, _rvm_linalg
+from fasmtfl import _columns
 from fasmtfl.core.arrays import Features, Floats, Indices, reciprocal, squared_norms
 from fasmtfl.core.chunks import chunks
 from fasmtfl.core.moments import Moments, column_moments
@@ -98,8 +98,8 @@ class Columns(Scaling):
         for rows in chunks(*out.shape):
             out[rows] = 0  # touching gigabytes for the first time takes seconds
         for _, values in self.read_chunks(out.size):
-            _rvm_linalg.add_gram(values, False, out)
-        _rvm_linalg.mirror(out)
+            _columns.add_gram(values, False, out)
+        _columns.mirror(out)
         return out
 
     def combine_rows(self, coefficients: Floats) -> Floats:

@@ -107,8 +107,6 @@ def _inverse_chances(first_event: Floats, last_free: Floats, horizon: float) -> 
     staying = len(ends) - np.searchsorted(np.sort(ends), times, side="right")
     chances = np.append(1, np.cumprod(staying / (staying + leaving)))
     weights = reciprocal(chances[np.searchsorted(times, ends)])
-    return (
-        np.where(has_left, 1, weights / weights[~has_left].mean())
-        if not has_left.all()
-        else np.ones(len(ends))
-    )
+    if has_left.all():
+        return np.ones(len(ends))
+    return np.where(has_left, 1, weights / weights[~has_left].mean())

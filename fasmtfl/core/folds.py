@@ -100,7 +100,8 @@ class ShuffledFolds(Stored, kind="shuffled_folds"):
         if n_units < 2:
             found = f"n_samples={len(X)}" if groups is None else "1 group"
             raise ValueError(
-                f"Cannot tune a model on {found}: it takes at least 2 for inner folds."
+                f"Cannot tune a model on {found}: even the fewest --inner-folds take 2. "
+                "Use finer groups, or more outer folds, so that each trains on more."
             )
         return iter(make_folds(min(self.count, n_units), len(X), groups, seed=self.seed))
 

@@ -328,7 +328,6 @@ class FASMTFLCV(_SparseRegressor, TunedRegressor, kind="FASMTFLCV"):
             tuned = tuner.tune(data.Y, tuning, shared)
         self._keep(tuned.fit)
         self.cv_results_ = tuned.results
-        self.converged_ = report_convergence(tuned.gaps, stopping) & report_convergence(
-            tuned.fit.gaps, tuning.refit
-        )
+        folds_converged = report_convergence(tuned.gaps, stopping)
+        self.converged_ = report_convergence(tuned.fit.gaps, tuning.refit) and folds_converged
         return tuned.folds

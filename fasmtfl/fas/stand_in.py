@@ -48,9 +48,8 @@ class StandIn:
 
     pooling: Pooling
     patterns: Patterns
-    loadings: (
-        Floats | None
-    )  # with Gram matrices: the scaled X on each true basis, then on all rows'
+    # With Gram matrices: the scaled X on each true basis, then on all rows'.
+    loadings: Floats | None
 
     @classmethod
     def of(

@@ -15,6 +15,7 @@ from fasmtfl.io.cells import Texts
 from fasmtfl.io.head_size import divisors
 from fasmtfl.io.images.voxels import read_images
 from fasmtfl.io.join import Roster
+from fasmtfl.io.lesions import are_lesions
 from fasmtfl.io.losses import exclusions
 from fasmtfl.io.messages import Note
 from fasmtfl.io.names import column_key
@@ -114,6 +115,19 @@ class Cohort(AnyCohort):
             return None
         is_as_read = np.array_equal(Y, courses.at_horizons(), equal_nan=True)
         return courses if is_as_read else courses.with_horizons_only(Y)
+
+    def total_volume(self) -> tuple[str, pd.Series] | None:
+        """The one number that most often stands behind such features' predictions, and its kind."""
+        features = self.X.to_numpy()[:, : self.X.shape[1] - len(self.covariates)]
+        has_lesions = are_lesions(features)
+        kind, name = ("lesion", "lesion volume") if has_lesions else ("head", "head size")
+        if kind in self.volumes:
+            return name, self.volumes[kind]
+        if not has_lesions and not isinstance(self.recipe, ImageRecipe):
+            return None
+        total = features.sum(axis=1, dtype=np.float64)
+        source = f"the sum of the {self.recipe.noun}s"
+        return name if has_lesions else "image total", pd.Series(total, name=source)
 
     @property
     def n_people(self) -> int:

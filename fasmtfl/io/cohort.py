@@ -119,7 +119,7 @@ def load_cohort(
     -------
     A `Cohort`. Its `reading` says how each file was read, and its `notes` what was left out.
     """
-    notes = Notes()
+    notes, (time_column, time_unit) = Notes(), split_time(time)
     roles = Roles(
         targets=as_list(targets),
         covariates=as_list(covariates),
@@ -131,8 +131,8 @@ def load_cohort(
         blocks=blocks,
         site=site,
         horizons=check_horizons(horizons),
-        time=split_time(time)[0],
-        time_unit=split_time(time)[1],
+        time=time_column,
+        time_unit=time_unit,
         icv=icv,
         images=images,
         id=id,
@@ -265,7 +265,7 @@ def load_new_subjects(
     the model's scores that the files have, or no columns. For a prognosis it has each person's
     first usable scan.
     """
-    notes = Notes()
+    notes, (time_column, time_unit) = Notes(), split_time(time)
     if not isinstance(recipe, ImageRecipe | TableRecipe):
         raise ValueError(f"Expected the recipe of a cohort or model, got {type(recipe).__name__}.")
     icv = recipe.grid.icv if isinstance(recipe, ImageRecipe) else recipe.icv
@@ -275,8 +275,8 @@ def load_new_subjects(
         by=as_list(by),
         site=site if recipe.site or with_scores else NO_SITE,
         horizons=recipe.horizons,
-        time=split_time(time)[0],
-        time_unit=split_time(time)[1],
+        time=time_column,
+        time_unit=time_unit,
         icv=icv,
         images=images,
         id=id,
@@ -308,9 +308,9 @@ def load_new_subjects(
             raise ValueError("This model was trained on tables, but these features are images.")
         sources = label_as_trained(sources, recipe.features)
         require_columns(recipe.features, [source.table for source in sources.features], most=50)
-    column = (
-        path_column(sources, ["images"], recipe.images) if isinstance(recipe, ImageRecipe) else None
-    )
+        column = None
+    else:
+        column = path_column(sources, ["images"], recipe.images)
     if recipe.horizons:
         names = [] if column else recipe.feature_names()
         sources = first_scans(sources, reader, partial(_keep_usable, column, names))

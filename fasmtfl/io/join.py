@@ -13,7 +13,7 @@ from fasmtfl.io.cells import Texts, respell
 from fasmtfl.io.ids import subject_key
 from fasmtfl.io.messages import Notes, listing
 from fasmtfl.io.names import column_key, spelling_key
-from fasmtfl.io.repeats import Part, average_scans, merge_columns, merge_rows, sole_values
+from fasmtfl.io.repeats import FileValues, average_scans, merge_columns, merge_rows, sole_values
 from fasmtfl.io.source import Source, stacks
 from fasmtfl.io.table import Table
 from fasmtfl.io.values import NumberReader
@@ -251,7 +251,7 @@ class Roster:
                 else:
                     merged = merge_rows(repeats, source, rows, self._by_visit(source))
                 places, values = merged.index.to_numpy(), merged.to_numpy(dtype=dtype)
-            parts.append(Part(table.name, places, columns, values))
+            parts.append(FileValues(table.name, places, columns, values))
         return merge_columns(parts, names, self.ids, dtype)
 
 

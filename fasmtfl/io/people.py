@@ -85,10 +85,8 @@ def _person_columns(roster: Roster) -> Iterator[Texts]:
             places, cells = roster.cells_of(source, position)
             people = np.full(len(roster), None)
             people[places] = respell(cells, subject_key)
-            n_people, n_ids = (
-                len(set(people[places])),
-                roster.keys["subject"].iloc[places].nunique(),
-            )
+            n_people = len(set(people[places]))
+            n_ids = roster.keys["subject"].iloc[places].nunique()
             # A study_id may also say which of a few studies a row is from.
             if n_people < n_ids and (not is_record or n_people**2 > n_ids):
                 yield people

@@ -45,11 +45,14 @@ class VoxelGrid(Stored, kind="grid"):
         if not 0 <= self.smooth <= WIDEST_SMOOTHING or self.space not in range(6):
             raise ValueError("the grid's smoothing or space is malformed")
 
+    def positions(self) -> Floats:
+        """Each voxel's x, y and z in millimetres, rounded."""
+        exact = np.argwhere(self.mask) @ self.affine[:3, :3].T + self.affine[:3, 3]
+        return exact.round(3) + 0.0  # -0 becomes 0
+
     def voxel_names(self) -> list[str]:
-        """Each voxel's position in millimetres, such as `x-42_y10_z8`."""
-        positions = np.argwhere(self.mask) @ self.affine[:3, :3].T + self.affine[:3, 3]
-        # Adding zero turns -0 into 0.
-        return [f"x{x:g}_y{y:g}_z{z:g}" for x, y, z in (positions.round(3) + 0.0).tolist()]
+        """Such as `x-42_y10_z8`."""
+        return [f"x{x:g}_y{y:g}_z{z:g}" for x, y, z in self.positions().tolist()]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

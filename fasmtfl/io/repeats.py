@@ -16,7 +16,7 @@ from fasmtfl.io.source import Source
 
 
 @dataclass(frozen=True)
-class Part:
+class FileValues:
     """The values that one file has for some ascending rows and some columns of the cohort."""
 
     file: str
@@ -87,7 +87,7 @@ def _advice(source: Source, rivals: Indices, by_visit: bool) -> str:
 
 
 def merge_columns(
-    parts: Sequence[Part], names: Sequence[str], ids: Texts, dtype: type
+    parts: Sequence[FileValues], names: Sequence[str], ids: Texts, dtype: type
 ) -> NDArray[Any]:
     """A row for each id and a column for each name. Where parts overlap, they must agree."""
     if len(parts) == 1:

@@ -55,10 +55,8 @@ def read_sources(
         roles = replace(given, **{k: getattr(given, k) or getattr(remembered, k) for k in parts})
     tables = _read_tables(files, roles, notes)
     require_id_and_visit(given, tables)
-    read, n_features = (
-        [*(split_sheet(p)[0] for p in files.tables + files.scores)],
-        len(files.tables),
-    )
+    read = [split_sheet(path)[0] for path in files.tables + files.scores]
+    n_features = len(files.tables)
     if files.stats:
         cells, extras, stats = freesurfer_folders.read_subjects(files.stats, notes)
         table = Table(freesurfer_folders.NAME, files.stats[0], cells, is_listing=True)

@@ -100,10 +100,8 @@ class NumberReader:
     def _parse_column(self, table: Table, position: int, rows: Indices) -> Floats:
         name = table.names[position]
         which, texts = pd.factorize(table.text(position)[rows])
-        numbers, recoded = (
-            [parse_number(text, table.decimal) for text in texts],
-            self._recoded(name),
-        )
+        numbers = [parse_number(text, table.decimal) for text in texts]
+        recoded = self._recoded(name)
         for k in [k for k, number in enumerate(numbers) if number is None]:
             text = texts[k]
             if (number := recoded.get(normalise(text))) is not None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from fasmtfl import _rvm_linalg
+from fasmtfl import _columns, _rvm_linalg
 from fasmtfl.core.arrays import Floats, Indices, Mask
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.parallel import run_tasks
@@ -44,7 +44,7 @@ def fold_grams(columns: Columns, kept: Mask, n_jobs: int | None = None) -> Float
     for owner, part_grams in zip(owners, swept, strict=True):
         grams[owner] += part_grams
     for gram in grams:
-        _rvm_linalg.mirror(gram)
+        _columns.mirror(gram)
     return grams
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dtpttr, dtrttp
 
-from fasmtfl import _rvm_linalg
+from fasmtfl import _columns, _rvm_linalg
 from fasmtfl.core.arrays import Features, Floats, Indices, Mask, squared_norms
 from fasmtfl.core.chunks import chunks, product
 from fasmtfl.core.columns import Columns
@@ -182,8 +182,8 @@ def _cross_product(matrix: Floats, rows: Indices, start: Floats | None = None) -
     """matrix[rows].T @ matrix[rows], added in place to the lower triangle of any `start`."""
     out = np.zeros((matrix.shape[1], matrix.shape[1])) if start is None else start
     for part in chunks(len(rows), 1, out.size, _CROSS_ROWS):
-        _rvm_linalg.add_gram(matrix[rows[part]], True, out)
-    _rvm_linalg.mirror(out)
+        _columns.add_gram(matrix[rows[part]], True, out)
+    _columns.mirror(out)
     return out
 
 
@@ -222,7 +222,7 @@ def precomputed_kernel(matrix: Features) -> tuple[Kernel, float]:
         np.divide(matrix[rows], unit, dtype=np.float64, out=scaled[rows])
     if _rvm_linalg.asymmetry(scaled) > _SYMMETRY:
         raise ValueError("A precomputed kernel must be symmetric.")
-    _rvm_linalg.mirror(scaled)
+    _columns.mirror(scaled)
     return FullKernel(scaled), unit
 
 

@@ -9,10 +9,13 @@ from fasmtfl.analysis import Analysis
 from fasmtfl.io.messages import count
 from fasmtfl.io.recipe import Recipe
 from fasmtfl.report.follow_up import scans_used
+from fasmtfl.report.tables import HEADINGS
 from fasmtfl.report.wording import (
     NO_CHANGE,
     enumeration,
+    number,
     p_clause,
+    p_text,
     percent,
     significant,
     spoken_scores,
@@ -77,6 +80,21 @@ def answer_values(analysis: Analysis) -> dict[str, Any]:
         "scans": scans_used(analysis.cohort) or None,
         "scores": scores,
     }
+
+
+def answer_table(analysis: Analysis) -> pd.DataFrame:
+    """The figures behind the answer as text, with a row for each score."""
+    verdict, settings = analysis.verdict, analysis.evaluation.settings
+    scores, columns = verdict.table.index, {"n": verdict.table.n.map("{:,}".format)}
+    is_diagnosis = scores.isin(settings["diagnoses"])
+    for metric, own in [("CC", scores[~is_diagnosis]), ("AUC", scores[is_diagnosis])]:
+        if len(own):
+            columns[HEADINGS[metric]] = _means(analysis, verdict.model, metric)[own].map(number)
+        if len(own) and settings["covariates"]:
+            baseline = _means(analysis, BASELINE, metric)[own]
+            columns[f"baseline's {HEADINGS[metric]}"] = baseline.map(number)
+    columns |= {"gain": verdict.table.gain.map("{:z.1%}".format), "p": verdict.table.p.map(p_text)}
+    return pd.DataFrame(columns, scores).fillna("")
 
 
 def covariate_names(analysis: Analysis) -> list[str]:

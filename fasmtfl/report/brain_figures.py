@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fasmtfl.analysis import Analysis
-from fasmtfl.io.images import to_image, voxel_positions
+from fasmtfl.io.images import to_image
 from fasmtfl.io.images.atlas import Atlas
 from fasmtfl.io.recipe import ImageRecipe, VoxelGrid
 from fasmtfl.report import plots
@@ -91,14 +91,13 @@ def _draw_voxels(
         threshold = weight_threshold(values)
         # Scaled to a few spikes, every other voxel would be white.
         limit = threshold / PATTERN_THRESHOLD or None
+    mask = None if _fills_mni_brain(recipe.grid) else to_image(np.ones_like(values), recipe)
     draw = partial(
         plots.plot_brain,
         to_image(values, recipe),
         threshold=threshold,
         limit=limit,
-        background=None
-        if _fills_mni_brain(recipe.grid)
-        else to_image(np.ones_like(values), recipe),
+        background=mask,
         signed=found.kind not in ("overlap", "stability"),
     )
     _add(gallery, brain, draw)
@@ -106,7 +105,7 @@ def _draw_voxels(
 
 def _fills_mni_brain(grid: VoxelGrid) -> bool:
     """A glass brain's outline would mislead around a mask of any other place or size."""
-    positions = voxel_positions(grid)
+    positions = grid.positions()
     corners = np.array([positions.min(axis=0), positions.max(axis=0)])
     return bool(np.abs(corners - _MNI_BRAIN).max() <= _MNI_SLACK)
 

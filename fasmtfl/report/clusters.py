@@ -9,7 +9,6 @@ from scipy import ndimage
 
 from fasmtfl.analysis import Analysis
 from fasmtfl.core.arrays import Floats, Indices, Mask
-from fasmtfl.io.images import voxel_positions
 from fasmtfl.io.images.atlas import UNLABELLED, Atlas
 from fasmtfl.io.recipe import ImageRecipe, VoxelGrid
 from fasmtfl.report.maps import MOST_BRAINS, shown_map, weight_threshold
@@ -40,7 +39,7 @@ def find_clusters(
     `stable`, a flag for each column of X, adds the column `stable_share`, and `atlas` adds
     `peak_region` and `regions`.
     """
-    positions, volume = voxel_positions(grid), abs(np.linalg.det(grid.affine))
+    positions, volume = grid.positions(), abs(np.linalg.det(grid.affine))
     regions = None if atlas is None else atlas.name_voxels(grid)
     maps, weights = shown_map(fit)[1][:, : len(positions)], np.asarray(fit.standardized_coef_)
     rows = []

@@ -16,9 +16,9 @@ _GROUPS = ("Followed to the last horizon", "Left before it", "No later score")
 
 def scans_used(cohort: Cohort | None) -> str:
     """A sentence for the answer of any study with visits."""
-    if cohort is None or (
-        cohort.visits is None and cohort.n_people == len(cohort.X) and not cohort.courses
-    ):
+    if cohort is None:
+        return ""
+    if cohort.visits is None and cohort.n_people == len(cohort.X) and not cohort.courses:
         return ""
     counts = pd.Series(cohort.visits, dtype=object).replace("", np.nan).value_counts()
     which = enumeration((f"{visit} for {n:,}" for visit, n in counts.items()), 5)

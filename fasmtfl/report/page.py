@@ -11,10 +11,7 @@ from fasmtfl.io.images.atlas import Atlas, match_regions
 from fasmtfl.io.images.resample import voxel_sizes
 from fasmtfl.io.recipe import ImageRecipe
 from fasmtfl.io.storage.output import PathLike, check_destination
-from fasmtfl.report.answer import (
-    answer,
-    covariate_names,
-)
+from fasmtfl.report.answer import answer, covariate_names
 from fasmtfl.report.atlas import check_drawable
 from fasmtfl.report.brain_figures import draw_brains
 from fasmtfl.report.clusters import TOP_CLUSTERS, leading_clusters, primary_clusters
@@ -97,9 +94,9 @@ def write_analysis(
         draw_charts(gallery, analysis)
         brains = draw_brains(gallery, analysis, atlas)
     settings = analysis.evaluation.settings
+    scores = spoken_scores(settings["scores"], settings["horizons"], 5)
     values = {
-        "title": title
-        or f"Predicting {spoken_scores(settings['scores'], settings['horizons'], 5)}",
+        "title": title or f"Predicting {scores}",
         "brains": brains,
         "atlas": atlas,
         **shared,
@@ -113,6 +110,7 @@ def write_analysis(
 
 def _results(analysis: Analysis) -> dict[str, Any]:
     evaluation, comparison = analysis.evaluation, analysis.verdict.comparison
+    effects = analysis.effects
     return {
         "analysis": analysis,
         "answer": answer(analysis),
@@ -125,9 +123,7 @@ def _results(analysis: Analysis) -> dict[str, Any]:
         "by_score": records(analysis.verdict.table.reset_index()),
         "versus": records(analysis.versus),
         "permutations": records(analysis.permutation.table if analysis.permutation else None),
-        "effects": None
-        if analysis.effects is None
-        else effect_cells(analysis.effects, evaluation.settings["site"]),
+        "effects": None if effects is None else effect_cells(effects, evaluation.settings["site"]),
         "blend": _blend_weights(analysis),
     }
 
@@ -144,15 +140,14 @@ def _features(analysis: Analysis, atlas: Atlas | None) -> dict[str, Any]:
     kept = table[table.importance > 0]
     top = kept.head(TOP_FEATURES)
     clusters = primary_clusters(analysis, atlas)
+    placed = match_regions(atlas.regions, table.feature) if atlas and clusters is None else {}
     return {
         "owner": analysis.linear_model,
         "named": analysis.named_features(),
         "n_kept": len(kept),
         "top": records(top),
         "brought_in": records(kept[kept.brought_in_by.notna()] if len(kept) else None),
-        "n_placed": len(match_regions(atlas.regions, table.feature))
-        if atlas and clusters is None
-        else 0,
+        "n_placed": len(placed),
         "clusters": [] if clusters is None else records(leading_clusters(clusters)),
         "n_clusters": 0 if clusters is None else len(clusters),
     }

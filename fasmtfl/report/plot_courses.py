@@ -33,10 +33,8 @@ def plot_courses(
         check_choice("model", model or next(iter(evaluation.held_out)), tuple(evaluation.held_out))
     ]
     k, n_horizons = courses.scores.index(score), len(courses.horizons)
-    held, own = (
-        held.take(np.flatnonzero(held.is_first)),
-        slice(k * n_horizons, (k + 1) * n_horizons),
-    )
+    held = held.take(np.flatnonzero(held.is_first))
+    own = slice(k * n_horizons, (k + 1) * n_horizons)
     start = 0 if courses.is_event[k] else courses.first[held.rows, k, None]
     observed, predicted = held.Y[:, own] - start, held.predicted[:, own] - start
     weights = np.where(np.isnan(observed), 0, courses.weights[held.rows, own])

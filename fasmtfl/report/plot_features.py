@@ -24,7 +24,7 @@ from fasmtfl.report.axes import (
     say_empty,
     signed_colours,
 )
-from fasmtfl.study.data import refuse_infinity
+from fasmtfl.study.inputs import refuse_infinity
 from fasmtfl.study.preparation.imputation import Imputation, observed_moments
 from fasmtfl.study.stability import Stability
 

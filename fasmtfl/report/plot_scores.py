@@ -100,14 +100,9 @@ def plot_calibration(
     ax.plot(p, y, "o", color=ACCENT, markersize=3.5)
     if is_event:
         ax.plot([0, 1], [0, 1], alpha=0)
-    _square(
-        ax,
-        *(
-            ("Predicted probability", "Observed share")
-            if is_event
-            else ("Predicted", "Observed mean")
-        ),
-    )
+        _square(ax, "Predicted probability", "Observed share")
+    else:
+        _square(ax, "Predicted", "Observed mean")
     ax.set_title(plain(score, 32))
     return ax
 
@@ -132,10 +127,8 @@ def plot_subgroups(
         return say_empty(ax, "There are no sites or subgroups.")
     table = table[table.metric == check_choice("metric", metric, tuple(table.metric.unique()))]
     table = table[table.groupby("by").n.rank(method="first", ascending=False) <= MOST_LEVELS]
-    rows, overall = (
-        np.arange(len(table)),
-        evaluation.metrics.set_index(["model", "score", "metric"]).pooled,
-    )
+    rows = np.arange(len(table))
+    overall = evaluation.metrics.set_index(["model", "score", "metric"]).pooled
     if (line := 0 if metric == "offset" else overall.get((model, score, metric))) is not None:
         ax.axvline(line, color=MUTED, linewidth=1)
     for first in np.flatnonzero(table.by != table.by.shift())[1:]:
@@ -203,9 +196,9 @@ def _pick_both(
     tested: Tested, score: str | None, model: str | None, cuts: Sequence[str] = ()
 ) -> tuple[str, str]:
     scores, models = [*tested.settings["scores"], *cuts], tested.settings["models"]
-    return _pick("score", score, scores), _pick(
-        "model", model, list(tested.held_out_cuts) if score in cuts else models
-    )
+    if score in cuts:
+        models = list(tested.held_out_cuts)
+    return _pick("score", score, scores), _pick("model", model, models)
 
 
 def _first_repeat(tested: Tested, score: str, model: str) -> Floats:

@@ -124,7 +124,9 @@ def _row_labels(points: pd.DataFrame, relative: bool) -> list[str]:
     name, strengths = ("fusion", points.fusion) if relative else ("λ2", points.lambda2)
     labels = []
     for strength, ridge in zip(strengths, points.ridge, strict=True):
-        terms = [f"{name} {strength:.3g}"] * bool(strength) + [f"ridge {ridge:,.5g}"] * bool(ridge)
+        terms = [f"{name} {strength:.3g}"] if strength else []
+        if ridge:
+            terms.append(f"ridge {ridge:,.5g}")
         labels.append(", ".join(terms) or "plain MTFL")
     return labels
 

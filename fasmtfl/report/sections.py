@@ -8,6 +8,7 @@ from fasmtfl import __version__
 from fasmtfl.core.courses import WIDEST_WINDOW
 from fasmtfl.io.cohort import Cohort
 from fasmtfl.io.recipe import ImageRecipe
+from fasmtfl.io.storage.model_file import LIBRARIES
 from fasmtfl.report.figures import MOST_FORESTS, draw_accuracy
 from fasmtfl.report.follow_up import dropout_table, followed_table
 from fasmtfl.report.gallery import MOST_SCORES, Gallery
@@ -18,7 +19,6 @@ from fasmtfl.study.resampling import RESAMPLES
 from fasmtfl.study.results import Tested
 from fasmtfl.study.verdict import SIGNIFICANCE
 
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 _CONSTANTS = {
     "MOST_FORESTS": MOST_FORESTS,
     "MOST_LEVELS": MOST_LEVELS,
@@ -35,7 +35,7 @@ def shared_values(
     """Draw one model's accuracy, and give the values for the templates that both pages include."""
     forests = draw_accuracy(gallery, tested, model)
     grid = cohort.recipe.grid if cohort and isinstance(cohort.recipe, ImageRecipe) else None
-    libraries = [*_LIBRARIES, *(["nibabel"] if grid else [])]
+    libraries = [*LIBRARIES, *(["nibabel"] if grid else [])]
     is_prognosis = bool(tested.study.courses)
     return _CONSTANTS | {
         "figures": gallery.sources,

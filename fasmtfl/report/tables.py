@@ -26,8 +26,7 @@ _OF_SCORES, _OF_EVENTS = ("CC", "R2", "rMSE", "MAE"), ("AUC", "Brier")
 def accuracy_tables(tested: Tested, model: str) -> dict[str, pd.DataFrame]:
     """By name, each table that has rows.
 
-    They are `scores`, `diagnoses`, `within`, `changes`,
-    `calibration` and `cuts`.
+    They are `scores`, `diagnoses`, `within`, `changes`, `calibration` and `cuts`.
     """
     figures = tested.metrics[tested.metrics.model == model].rename(columns={"pooled": "value"})
     is_diagnosis = figures.score.isin(tested.settings["diagnoses"])

@@ -48,10 +48,8 @@ class HeldOut:
         """With each position's site. One that has a single row says nothing of what is within."""
         if sites is None:
             return self
-        members, pairs = (
-            _members(sites + 1),
-            np.stack([self.Y, self.predicted + 0 * self.Y], axis=1),
-        )
+        members = _members(sites + 1)
+        pairs = np.stack([self.Y, self.predicted + 0 * self.Y], axis=1)
         observed = ~np.isnan(self.Y)
         counts = members @ observed * (members @ (observed * self.is_first[:, None]) > 1)
         counts[0] = 0

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from fasmtfl.core.arrays import Floats
 from fasmtfl.core.columns import Columns
 from fasmtfl.core.estimator import FunctionRegressor, TunedRegressor
+from fasmtfl.core.folds import Fold, make_folds
 from fasmtfl.core.forms import Function, LinearForm, standardize_coef
 from fasmtfl.core.moments import column_moments
 from fasmtfl.core.parallel import single_threaded_blas
@@ -21,6 +22,7 @@ from fasmtfl.core.stored import Key
 from fasmtfl.core.training import Training
 from fasmtfl.fas.estimators import FASMTFLCV
 from fasmtfl.fas.params import NO_GRAPH_OR_RIDGE
+from fasmtfl.fas.tuner import Tuner
 
 
 class CovariateRegression(FunctionRegressor, kind="CovariateRegression"):
@@ -80,7 +82,8 @@ class SeparateLassoCV(FunctionRegressor, TunedRegressor, kind="SeparateLassoCV")
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None, shared: Shared
     ) -> Floats:
         data = self._start_fit(X, y, self.covariates, groups)
-        pairs = [(self._lasso(data), score) for score in data.Y.T]
+        inner = Tuner.of(shared, data, self.cv, self.n_jobs).folds
+        pairs = [(self._lasso(data), _tunable(score, inner)) for score in data.Y.T]
         folds = [lasso.fit_folds(data.X, score, data.groups, shared) for lasso, score in pairs]
         self._keep([lasso for lasso, _ in pairs])
         return np.hstack([each.predictions for each in folds])
@@ -91,7 +94,8 @@ class SeparateLassoCV(FunctionRegressor, TunedRegressor, kind="SeparateLassoCV")
         """Yield a fitted clone for each y, sharing what depends on X alone."""
         pairs = [(clone(self), y) for y in ys]
         checked = [model._start_fit(X, y, self.covariates, groups) for model, y in pairs]
-        scores = (y for data in checked for y in data.Y.T)
+        inner = make_folds(self.cv, len(checked[0].Y), checked[0].groups)
+        scores = (_tunable(y, inner) for data in checked for y in data.Y.T)
         lassos = self._lasso(checked[0]).fit_each(checked[0].X, scores, groups)
         for model, _ in pairs:
             model._keep(list(islice(lassos, model.n_scores_)))
@@ -107,3 +111,11 @@ class SeparateLassoCV(FunctionRegressor, TunedRegressor, kind="SeparateLassoCV")
         self.feature_weights_ = np.array([fit.standardized_coef_ for fit in fits])
         self.lambda1_ = self._like_y(np.array([fit.lambda1_ for fit in fits]))
         self.converged_ = all(fit.converged_ for fit in fits)
+
+
+def _tunable(y: Floats, folds: list[Fold]) -> Floats:
+    """The score; or its mean in every row, if no fold has values both to learn from and to test."""
+    observed = ~np.isnan(y)
+    if any(observed[train].any() and observed[test].any() for train, test in folds):
+        return y
+    return np.full(len(y), y[observed].mean())

@@ -154,10 +154,8 @@ def _needed_widths(scale: ScoreScale, y: Floats, predicted: Floats) -> Floats:
         middle = (low + high) // 2
         lower, upper = scale.bounds(predicted, _MISSES[middle])
         inside = (lower <= y) & (y <= upper)
-        low, high = (
-            np.where(inside, low, np.minimum(middle + 1, high)),
-            np.where(inside, middle, high),
-        )
+        low = np.where(inside, low, np.minimum(middle + 1, high))
+        high = np.where(inside, middle, high)
     return -np.log(_MISSES[high])
 
 

@@ -53,7 +53,9 @@ def describe_copies(ids: Sequence[tuple[Any, Any]], effect: str = KEPT_TOGETHER)
     if not ids:
         return []
     start = "1 pair of rows looks" if len(ids) == 1 else f"{len(ids):,} pairs of rows look"
-    named = [f"{a} and {b}" for a, b in ids[:_NAMED]] + ["..."] * (len(ids) > _NAMED)
+    named = [f"{a} and {b}" for a, b in ids[:_NAMED]]
+    if len(ids) > _NAMED:
+        named.append("...")
     return [
         f"{start} like copies, or like repeat scans of one person ({'; '.join(named)}). {effect}"
     ]

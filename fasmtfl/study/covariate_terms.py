@@ -12,9 +12,9 @@ from typing import Annotated, Self
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from fasmtfl.blend.ranks import Ranking
 from fasmtfl.core.arrays import Features, Floats, Indices
 from fasmtfl.core.columns import Scaling, standardized
+from fasmtfl.core.ranks import Ranking
 from fasmtfl.core.stored import Key, Stored
 from fasmtfl.study.data import Study
 
@@ -25,7 +25,7 @@ _PEOPLE_PER_TERM = 4
 _MOST_TERMS = 200
 _PRODUCT_ORDER = 2  # times the orders of the two functions
 
-Function = tuple[int, list[int]]  # an order, and the positions of some of `Terms._functions`
+_Ordered = tuple[int, list[int]]  # an order, and the positions of some of `Terms._functions`
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Terms(Stored, kind="covariate_terms"):
         return np.hstack(functions)
 
 
-def _variables(n_values: list[int], degree: int, n_levels: list[int]) -> list[list[Function]]:
+def _variables(n_values: list[int], degree: int, n_levels: list[int]) -> list[list[_Ordered]]:
     """Each covariate's functions. A number with few values has only as many as tell them apart."""
     variables, start = [], 1
     for count in n_values:
@@ -92,7 +92,7 @@ def _variables(n_values: list[int], degree: int, n_levels: list[int]) -> list[li
     return variables
 
 
-def _choose(variables: list[list[Function]], highest: int, room: int) -> tuple[Indices, Indices]:
+def _choose(variables: list[list[_Ordered]], highest: int, room: int) -> tuple[Indices, Indices]:
     """The pairs of functions to multiply, and their orders."""
     terms = [(0, 0, 0)]
     for order in range(1, highest + 1):
@@ -106,7 +106,7 @@ def _choose(variables: list[list[Function]], highest: int, room: int) -> tuple[I
     return table[:, :2], table[:, 2]
 
 
-def _candidates(variables: list[list[Function]], order: int) -> list[tuple[list[int], list[int]]]:
+def _candidates(variables: list[list[_Ordered]], order: int) -> list[tuple[list[int], list[int]]]:
     """The single functions and the products of this order, those with fewest terms first."""
     found = [(own, [0]) for functions in variables for a, own in functions if a == order]
     wanted, odd = divmod(order, _PRODUCT_ORDER)

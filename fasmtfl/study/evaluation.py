@@ -24,7 +24,8 @@ from fasmtfl.study.accuracy import (
     WITHIN_METRICS,
 )
 from fasmtfl.study.copies import KEPT_TOGETHER, describe_copies
-from fasmtfl.study.data import Study, check_study, gappy_columns
+from fasmtfl.study.data import Study, gappy_columns
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.models import DEFAULT_MODELS, Settings, batches, check_settings, make_models
 from fasmtfl.study.outcomes import Cut, check_cuts, describe_rare_events, level_cuts
 from fasmtfl.study.pipeline import Model, Pipeline

@@ -22,7 +22,8 @@ from fasmtfl.core.shared import Shared
 from fasmtfl.core.stored import Key
 from fasmtfl.study.biomarkers import GraphAdditions, graph_additions, rank_features, score_columns
 from fasmtfl.study.calibration import LEVELS, ScaleCalibration
-from fasmtfl.study.data import Study, gather_inputs, label_study, refuse_infinity, unnamed_scores
+from fasmtfl.study.data import Study
+from fasmtfl.study.inputs import gather_inputs, label_study, refuse_infinity, unnamed_scores
 from fasmtfl.study.models import check_settings, make_model
 from fasmtfl.study.outcomes import check_cuts
 from fasmtfl.study.pipeline import NO_LEVELS, Pipeline
@@ -236,3 +237,9 @@ def score_names_of(model: Any) -> list[str]:
     if (recipe := getattr(model, "recipe_", None)) is not None:
         return recipe.targets
     return model.score_names_ or unnamed_scores(model.n_scores_)
+
+
+def model_label(model: Any) -> str:
+    """The name of a named model, or else of its class."""
+    is_named = isinstance(model, StudyModel) and isinstance(model.model, str)
+    return model.model if is_named else type(model).__name__

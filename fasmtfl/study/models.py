@@ -152,11 +152,9 @@ def make_model(model: Any, study: Study, settings: Settings) -> Model:
         own = OwnRegressor(
             model, study.column_names, settings.cv, settings.seed, settings.covariates
         )
-        return (
-            PlainModel(None, own, settings.cv, (CovariateFilling, Harmonization, Imputation))
-            if settings.harmonize
-            else PlainModel(None, own, settings.cv)
-        )
+        if settings.harmonize:
+            return PlainModel(None, own, settings.cv, (CovariateFilling, Harmonization, Imputation))
+        return PlainModel(None, own, settings.cv)
     name = check_choice("model", model, tuple(MODELS))
     return Model(name, MODELS[name].make(settings), settings.cv, settings.steps)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasmtfl import _ordinal, _rvm_linalg
+from fasmtfl import _columns, _ordinal
 from fasmtfl.core.arrays import Floats, Indices
 
 _RIDGE = 1e-3  # keeps the slopes finite where the inputs order the bins perfectly
@@ -41,7 +41,7 @@ def _newton(bins: Indices, inputs: Floats, start: Floats) -> Floats:
             return -np.inf, gradient, curvature
         value = float(gradient @ parameters) / 2
         value += _ordinal.likelihood(bins, inputs, parameters, gradient, curvature)
-        _rvm_linalg.mirror(curvature)
+        _columns.mirror(curvature)
         return value, gradient, curvature
 
     value, gradient, curvature = likelihood(parameters)

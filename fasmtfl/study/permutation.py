@@ -19,15 +19,17 @@ from fasmtfl.core.parallel import run_tasks, single_threaded_blas
 from fasmtfl.core.scores import AdjustedScores, score_spread
 from fasmtfl.metrics import count_observed
 from fasmtfl.study.association import covariate_basis
-from fasmtfl.study.data import Study, check_study
+from fasmtfl.study.data import Study
 from fasmtfl.study.evidence import AdditionTest
 from fasmtfl.study.exchange import Exchange, find_exchange
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.models import BASELINE, Settings, check_settings, make_model
 from fasmtfl.study.pipeline import Model
 from fasmtfl.study.splits import outer_folds
 
 # Permutations that share a fold's work on X. It is fixed, so that n_jobs cannot change a result.
 _BATCH = 25
+_FOLDS = 5
 _MAX_PERMUTATIONS = 1_000_000
 # A model that adds under this share of a score's sd to the covariates' prediction adds nothing.
 _NEGLIGIBLE = 1e-6
@@ -86,7 +88,7 @@ def permutation_test(
     *,
     model: Any = "blend",
     n_permutations: int = 199,
-    cv: Any = 5,
+    cv: Any = _FOLDS,
     inner_cv: int = 5,
     groups: ArrayLike | None = None,
     blocks: ArrayLike | None = None,
@@ -199,14 +201,15 @@ class PermutationPlan:
 
 
 def plan_permutations(
-    study: Study, model: Model, settings: Settings, n_permutations: int, cv: Any = 5
+    study: Study, model: Model, settings: Settings, n_permutations: int, cv: Any = None
 ) -> PermutationPlan:
-    """Refuse now whatever would stop the test."""
+    """Refuse now whatever would stop the test. Without `cv`, few groups give fewer folds."""
     if model.name == BASELINE:
         raise ValueError("The covariates are what a permutation test compares with; name a model.")
     if check_count("n_permutations", n_permutations) > _MAX_PERMUTATIONS:
         raise ValueError(f"n_permutations can be at most {_MAX_PERMUTATIONS:,}.")
     complete = study.complete_study("A permutation test")
+    cv = min(_FOLDS, complete.n_units) if cv is None else cv
     if complete is not study and not isinstance(cv, Integral):
         cv = _among(outer_folds(study, cv, settings.seed), study.complete_rows())
     # Folds that suited the observed scores would set them apart from the permuted ones.

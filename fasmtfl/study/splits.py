@@ -40,6 +40,11 @@ def split_study(study: Study, cv: Any, repeats: int, by_site: bool, seed: int) -
         return _leave_sites_out(study, repeats)
     if repeats > 1 and not isinstance(cv, Integral):
         raise ValueError("repeats needs cv to be a number of folds; given splits would only recur.")
+    if isinstance(cv, Integral) and study.n_units < int(cv):
+        found = f"{study.n_units} {'subjects' if study.groups is None else 'groups'}"
+        raise ValueError(
+            f"Cannot make {cv} folds from only {found}. Lower --folds (cv= in Python)."
+        )
     folds = [fold for repeat in range(repeats) for fold in outer_folds(study, cv, seed + repeat)]
     balanced = list(_strata(study, study.in_order(), True)) if isinstance(cv, Integral) else []
     return Splits(folds, int(repeats), False, balanced, [])

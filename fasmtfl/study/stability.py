@@ -20,7 +20,8 @@ from fasmtfl.fas.params import GRAPH_PARAMS
 from fasmtfl.fas.training_set import is_wide
 from fasmtfl.metrics import count_observed
 from fasmtfl.study.biomarkers import rank_features, score_columns
-from fasmtfl.study.data import Study, check_study
+from fasmtfl.study.data import Study
+from fasmtfl.study.inputs import check_study
 from fasmtfl.study.models import Settings, check_settings
 from fasmtfl.study.pipeline import Model
 from fasmtfl.study.preparation import Prepared, prepare
@@ -195,10 +196,8 @@ class _Selector:
         """This one with weak fusion, whose lambda2 / lambda1 depends on the features alone."""
         whole = prepare(self.study, None, self.steps).study
         empty = self.estimator(_SELECTS_NOTHING).fit(whole.X, whole.Y)
-        ratio, estimator = (
-            _FUSION / DEFAULT_FUSION * empty.lambda2_ / empty.lambda1_,
-            self.estimator,
-        )
+        ratio = _FUSION / DEFAULT_FUSION * empty.lambda2_ / empty.lambda1_
+        estimator = self.estimator
         if is_wide(whole.X):
             # A graph for each half would cost far more than its fit, and no score shapes it.
             estimator = partial(estimator, graph=empty.graph_)

@@ -15,7 +15,8 @@ from fasmtfl.core.cohort import AnyCohort
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.core.patterns import find_patterns
 from fasmtfl.study.association import FEWEST_ROWS, Association, covariate_basis
-from fasmtfl.study.data import Study, check_study, gappy_columns
+from fasmtfl.study.data import Study, gappy_columns
+from fasmtfl.study.inputs import check_study
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, isfinite, sqrt
 
 from core.blas cimport syrk
-from core.dense cimport Vectors, add_rows, clear, dot_rows, mirror
+from core.dense cimport Vectors, add_rows, clear, dot_rows, mirror as mirror_rows
 from core.gather cimport Axis, gather_axes, gather_matrix
 from core.matrix cimport Matrix, correlate, view_matrix
 from core.simd cimport unaliased, vectorised
@@ -289,4 +289,22 @@ def scale_symmetric(const double[:, ::1] lower, const double[::1] factor, double
     cdef Py_ssize_t size = factor.shape[0]
     with nogil:
         _scale_lower(&lower[0, 0], &factor[0], size, &out[0, 0])
-        mirror(&out[0, 0], size, 0, size)
+        mirror_rows(&out[0, 0], size, 0, size)
+
+
+def add_gram(const double[:, ::1] block, bint transpose, double[:, ::1] out):
+    """Add block.T @ block if `transpose`, else block @ block.T, to the lower triangle of out."""
+    if block.shape[0] and block.shape[1]:
+        with nogil:
+            syrk(
+                transpose, out.shape[0], block.shape[0] if transpose else block.shape[1], 1,
+                &block[0, 0], block.shape[1], 1, &out[0, 0], out.shape[0],
+            )
+
+
+def mirror(double[:, ::1] matrix):
+    """Copy the lower triangle onto the upper."""
+    cdef Py_ssize_t n = matrix.shape[0]
+    if n:
+        with nogil:
+            mirror_rows(&matrix[0, 0], n, 0, n)

@@ -1,26 +1,15 @@
-"""Dense steps of the kernel models: Gram matrices, a low-rank RBF kernel, tridiagonal systems."""
+"""Dense steps of the kernel models: folds' Gram matrices, a low-rank RBF, tridiagonal systems."""
 from libc.math cimport NAN, exp, fabs, sqrt
 
 import numpy as np
 
 from core.blas cimport apply_reflectors, reduce_panel, syrk
-from core.dense cimport mirror as mirror_rows
 from core.simd cimport unaliased, vectorised
 
 cdef enum:
     TILE = 16  # rows compared with their columns at a time, so that both stay in the cache
     LANES = 64  # recurrences advanced together
     LAPACK_BLOCK = 64  # the most reflectors that dormtr applies at once, which sizes its work array
-
-
-def add_gram(const double[:, ::1] block, bint transpose, double[:, ::1] out):
-    """Add block.T @ block if `transpose`, else block @ block.T, to the lower triangle of out."""
-    if block.shape[0] and block.shape[1]:
-        with nogil:
-            syrk(
-                transpose, out.shape[0], block.shape[0] if transpose else block.shape[1], 1,
-                &block[0, 0], block.shape[1], 1, &out[0, 0], out.shape[0],
-            )
 
 
 cdef vectorised add_lower(
@@ -53,14 +42,6 @@ def sweep(
                 if change:
                     add_lower(n, &total[0, 0], change, &grams[k, 0, 0])
             start = stop
-
-
-def mirror(double[:, ::1] matrix):
-    """Copy the lower triangle onto the upper."""
-    cdef Py_ssize_t n = matrix.shape[0]
-    if n:
-        with nogil:
-            mirror_rows(&matrix[0, 0], n, 0, n)
 
 
 def asymmetry(const double[:, ::1] matrix):

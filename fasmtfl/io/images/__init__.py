@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fasmtfl.core.arrays import Floats
 from fasmtfl.io.messages import import_extra
-from fasmtfl.io.recipe import ImageRecipe, Recipe, VoxelGrid
+from fasmtfl.io.recipe import ImageRecipe, Recipe
 
 
 def to_image(values: ArrayLike, recipe: Recipe) -> Any:
@@ -36,9 +35,3 @@ def to_image(values: ArrayLike, recipe: Recipe) -> Any:
     image.set_qform(grid.affine, grid.space)
     image.header.set_xyzt_units("mm")
     return image
-
-
-def voxel_positions(grid: VoxelGrid) -> Floats:
-    """Each voxel's x, y and z in millimetres, rounded as in its name."""
-    apply_affine = import_extra("nibabel.affines", "images").apply_affine
-    return apply_affine(grid.affine, np.argwhere(grid.mask)).round(3) + 0.0  # -0 becomes 0

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from fasmtfl.core.arrays import Floats
+from fasmtfl.core.arrays import Floats, Singles
 
-Singles = NDArray[np.float32]
 Shape = tuple[int, ...]
 
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
@@ -40,9 +39,8 @@ class Resampler:
         self._to_old: Floats = np.linalg.solve(affine, new_affine).astype(float)
         self._axes = np.abs(self._to_old[:3, :3]).argmax(axis=1)  # the new axis along each old one
         self._steps = self._to_old[range(3), self._axes]
-        drift = np.abs(self._to_old[:3, :3]) @ new_shape - np.abs(self._steps) * np.take(
-            new_shape, self._axes
-        )
+        straight = np.abs(self._steps) * np.take(new_shape, self._axes)
+        drift = np.abs(self._to_old[:3, :3]) @ new_shape - straight
         self._parallel = len(set(self._axes)) == 3 and drift.max() < _TOLERANCE
 
     @property

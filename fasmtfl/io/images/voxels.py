@@ -11,11 +11,12 @@ from joblib import parallel_config
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
+from fasmtfl.core.arrays import Singles
 from fasmtfl.core.checks import check_number
 from fasmtfl.core.memory import require_memory
 from fasmtfl.core.parallel import run_tasks
 from fasmtfl.graph import spatial_graph
-from fasmtfl.io.images.resample import Resampler, Singles, voxel_sizes
+from fasmtfl.io.images.resample import Resampler, voxel_sizes
 from fasmtfl.io.images.volumes import MAX_VOXELS, Volume, open_volume
 from fasmtfl.io.messages import Note, Notes, count, option
 from fasmtfl.io.recipe import WIDEST_SMOOTHING, VoxelGrid
@@ -40,9 +41,8 @@ def make_grid(
     if mask is not None:
         if voxel_size is not None:
             raise ValueError(f"The mask sets the size of voxels; leave out {option('voxel_size')}.")
-        return replace(
-            _given_mask(open_volume(Path(mask).expanduser()), first, notes), smooth=smooth, icv=icv
-        )
+        grid = _given_mask(open_volume(Path(mask).expanduser()), first, notes)
+        return replace(grid, smooth=smooth, icv=icv)
     grid = replace(_whole_grid(first, voxel_size), smooth=smooth, icv=icv)
     used, undefined, lock = np.zeros_like(grid.mask), np.zeros_like(grid.mask), threading.Lock()
 

@@ -25,7 +25,7 @@ FORMAT_VERSION = 2
 MAX_MANIFEST_BYTES = 2**27  # the names of several million voxels fit
 
 _MANIFEST = "model.json"
-_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
+LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas")
 
 
 def save_model(
@@ -50,7 +50,7 @@ def save_model(
         manifest = {
             "format": FORMAT,
             "version": FORMAT_VERSION,
-            "written_by": {"fasmtfl": __version__} | {name: version(name) for name in _LIBRARIES},
+            "written_by": {"fasmtfl": __version__} | {name: version(name) for name in LIBRARIES},
             "model": encoder.encode(model),
             "recipe": encoder.encode(recipe),
         }
@@ -112,10 +112,8 @@ def _check_model(model: Any, recipe: Any) -> None:
     names = getattr(model, "feature_names_in_", columns)
     if len(columns) != model.n_features_in_ or list(names) != columns:
         raise ValueError("its recipe describes other columns than those it was fitted on")
-    if (
-        len(recipe.targets) != model.n_scores_
-        or (model.score_names_ or recipe.targets) != recipe.targets
-    ):
+    scores = model.score_names_ or recipe.targets
+    if len(recipe.targets) != model.n_scores_ or scores != recipe.targets:
         raise ValueError("its recipe describes other scores than those it was fitted on")
 
 

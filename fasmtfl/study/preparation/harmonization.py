@@ -44,10 +44,8 @@ class Harmonization(Step, kind="harmonization"):
         numbers = site_numbers(training.X, marks)
         sites = np.unique(numbers[numbers >= 0])
         lines = np.zeros((1 + len(kept), n_columns))
-        shifts, factors = (
-            np.zeros((len(marks) + 2, n_columns)),
-            np.ones((len(marks) + 2, n_columns)),
-        )
+        shifts = np.zeros((len(marks) + 2, n_columns))
+        factors = np.ones((len(marks) + 2, n_columns))
         if len(sites) > 1:
             rows = np.flatnonzero(numbers >= 0)
             regression = _Regression(

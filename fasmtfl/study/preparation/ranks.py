@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from fasmtfl.blend.ranks import Ranking
 from fasmtfl.core.arrays import Features
+from fasmtfl.core.ranks import Ranking
 from fasmtfl.study.data import Study
 from fasmtfl.study.preparation.step import Step
 
