@@ -29,6 +29,10 @@ c_args = cc.get_supported_arguments(
   '--param=tree-reassoc-width=1',
   '-Wno-attributes',
 )
+if cc.get_id() == 'clang'
+  # Cython marks inline functions as maybe unused, and Clang refuses to clone those.
+  c_args += ['-DCYTHON_INLINE=inline', '-Wno-unused-function']
+endif
 
 module_folders = {
   '_columns': 'core',

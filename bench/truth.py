@@ -62,7 +62,7 @@ def claims(name, n, seed, model):
 
 def nulls(options):
     """The share of cohorts with a finding, with ridge as the primary model."""
-    count, rows, shares = options.cohorts or 200, [], []
+    count, rows, shares = options.cohorts or 100, [], []
     for name in NULLS:
         tasks = [(name, n, seed, "ridge") for n in SIZES for seed in range(count)]
         shares.append(np.reshape(each(claims, tasks, options.jobs), (3, count, 3)).mean(axis=1).T)

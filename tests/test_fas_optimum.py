@@ -238,3 +238,14 @@ def test_a_ridge_path_on_wide_data_changes_method_on_the_way():
         # So faint a graph term changes nothing but the method.
         model = FASMTFL(lambda1, 1e-12, ridge=20, penalty="lasso", tol=1e-11).fit(X, Y)
         assert_allclose(coef, model.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_path_on_smooth_spectra_with_gaps_converges(seed):
+    rng = np.random.default_rng(seed)
+    waves = np.cos(np.outer(np.arange(20), np.linspace(0, np.pi, 600)))
+    sources = rng.normal(size=(60, 20))
+    X = sources * np.geomspace(1, 1e-4, 20) @ waves
+    Y = sources[:, :8] @ rng.normal(size=(8, 3)) + rng.normal(size=(60, 3))
+    Y[rng.random(Y.shape) < 0.3] = np.nan
+    assert fas_path(X, Y, 30, eps=2e-4, tol=1e-4, max_iter=5000).dual_gaps.max() <= 1e-4

@@ -6,7 +6,7 @@ These loops read it once, in place, and can pick its rows by index.
 from cython cimport floating
 from libc.string cimport memcpy, memset
 
-from core.simd cimport unaliased, vectorised, vectorised_double
+from core.simd cimport inlined, unaliased, vectorised
 
 cdef enum:
     TILE = 1024  # columns per pass, so that the sums stay in the first-level cache
@@ -39,13 +39,19 @@ cdef inline void clear(double* values, Py_ssize_t count) noexcept nogil:
     memset(values, 0, count * sizeof(double))
 
 
-cdef inline vectorised_double dot(
-    const double* a, const double* b, Py_ssize_t count
+cdef inline vectorised _dot(
+    const double* a, const double* b, Py_ssize_t count, double* out
 ) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t i
     for i in range(count):
         total += a[i] * b[i]
+    out[0] = total
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t count) noexcept nogil:
+    cdef double total
+    _dot(a, b, count, &total)
     return total
 
 
@@ -81,7 +87,7 @@ cdef inline void _four_rows(
         rows[i] = matrix + (row if picked == NULL else picked[row]) * stride
 
 
-cdef inline void _add_four(
+cdef inline inlined _add_four(
     int count, const floating** rows, const double* w, Py_ssize_t length,
     unaliased out0, unaliased out1, unaliased out2, unaliased out3, unaliased out4,
 ) noexcept nogil:
@@ -101,7 +107,7 @@ cdef inline void _add_four(
             out4[j] = out4[j] + w[16] * a + w[17] * b + w[18] * c + w[19] * d
 
 
-cdef inline void _add_tile(
+cdef inline inlined _add_tile(
     int count, const floating* matrix, Py_ssize_t stride, const int* picked, double scale,
     Vectors weights, double* out, Py_ssize_t step, Py_ssize_t length,
 ) noexcept nogil:
@@ -151,7 +157,7 @@ cdef inline vectorised add_rows(
             k += count
 
 
-cdef inline void _dot_four(
+cdef inline inlined _dot_four(
     int count, const floating** rows, Vectors vectors, unaliased sums
 ) noexcept nogil:
     """`count` is a constant at each call, so the compiler keeps the sums in registers."""

@@ -9,7 +9,7 @@ from cython cimport floating
 from libc.stdlib cimport llabs
 
 from core.matrix cimport Matrix
-from core.simd cimport prefetch, unaliased, vectorised
+from core.simd cimport inlined, prefetch, unaliased, vectorised
 
 cdef enum:
     BAND = 16  # lines of X read side by side when the copy transposes; they stay in the cache
@@ -39,7 +39,7 @@ cdef inline double _factor(Axis axis, Py_ssize_t k) noexcept nogil:
     return 1 if axis.factor == NULL else axis.factor[k]
 
 
-cdef inline void _copy_line(
+cdef inline inlined _copy_line(
     const floating* line, const floating* later, double offset, double factor, Axis inner,
     Py_ssize_t start, Py_ssize_t stop, unaliased out,
 ) noexcept nogil:
@@ -53,7 +53,7 @@ cdef inline void _copy_line(
         out[b] = (value - offset - _offset(inner, b)) * factor * _factor(inner, b)
 
 
-cdef inline void _copy_runs(
+cdef inline inlined _copy_runs(
     const floating* data, Axis outer, Axis inner, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """For lines that lie in one piece, which vector instructions can read."""
@@ -73,7 +73,7 @@ cdef inline void _copy_runs(
         )
 
 
-cdef inline void _copy_picked(
+cdef inline inlined _copy_picked(
     const floating* data, Axis outer, Axis inner, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """For lines whose entries lie apart, but closer together than the lines do."""
@@ -88,7 +88,7 @@ cdef inline void _copy_picked(
         )
 
 
-cdef inline void _copy_transposed(
+cdef inline inlined _copy_transposed(
     const floating* data, Axis outer, Axis inner, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """For lines that run across X's memory order: a band of each in turn."""
@@ -116,7 +116,7 @@ cdef inline void _copy_transposed(
         start = stop
 
 
-cdef inline void gather_axes(
+cdef inline inlined gather_axes(
     const floating* data, Axis outer, Axis inner, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """Fill `out`, whose lines are `stride` apart.
@@ -134,7 +134,7 @@ cdef inline void gather_axes(
         _copy_transposed(data, outer, inner, out, stride)
 
 
-cdef inline void gather_matrix(
+cdef inline inlined gather_matrix(
     const Matrix* X, Axis outer, Axis inner, double* out, Py_ssize_t stride
 ) noexcept nogil:
     """`gather_axes`, for an X of either precision."""

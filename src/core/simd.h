@@ -2,14 +2,21 @@
 #include <stdlib.h>
 
 /* The loader picks the widest clone that the CPU runs, so one wheel serves them all. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#if !defined(__x86_64__) || !defined(__GLIBC__)
+#define CLONED
+#elif defined(__clang__) && __clang_major__ >= 14
+/* Clang cannot flatten a clone, so what must be compiled into one says so with INLINED. */
+#define CLONED __attribute__((target_clones("avx512f", "fma", "default")))
+#elif !defined(__clang__) && __GNUC__ >= 12
 #define CLONED \
     __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#elif defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 6
+#elif !defined(__clang__) && __GNUC__ >= 6
 #define CLONED __attribute__((flatten, target_clones("avx2", "default")))
 #else
 #define CLONED
 #endif
+
+#define INLINED __attribute__((always_inline))
 
 #define prefetch(address) __builtin_prefetch(address, 0, 2)
 

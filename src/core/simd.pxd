@@ -1,8 +1,10 @@
 cdef extern from "core/simd.h" nogil:
     # As a return type: compile the function, and all it inlines, once per vector width.
+    # Clang allows that only without a result, as Cython would give a variable the same type.
     ctypedef void vectorised "CLONED void"
-    ctypedef double vectorised_double "CLONED double"
 
+    # As a return type: compile the function into each caller, with that one's constants and width.
+    ctypedef void inlined "INLINED void"
     # As an argument type: nothing else in the function touches this memory.
     ctypedef double* unaliased
 

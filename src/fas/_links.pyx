@@ -5,7 +5,7 @@ from cython cimport floating
 import numpy as np
 
 from core.matrix cimport Matrix, view_matrix
-from core.simd cimport vectorised, vectorised_double
+from core.simd cimport vectorised
 from fas.edges cimport Sparse, view_sparse
 
 cdef enum:
@@ -15,15 +15,15 @@ cdef extern from *:
     const float SINGLE_ERROR "2e-5f"  # of a sum of products of unit columns, in single precision
 
 
-cdef vectorised_double _product(
+cdef vectorised _product(
     const floating* a, const floating* b, double mean_a, double mean_b, const double* shares,
-    Py_ssize_t count,
+    Py_ssize_t count, double* out,
 ) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t i
     for i in range(count):
         total += shares[i] * (a[i] - mean_a) * (b[i] - mean_b)
-    return total
+    out[0] = total
 
 
 cdef struct Screen:
@@ -158,14 +158,14 @@ cdef class Links:
                         if not _may_pass(screen, i, j, total[a, b] - left_out[a, b]):
                             continue
                         if X.single:
-                            product = _product(
+                            _product(
                                 <const float*>X.data + i * n, <const float*>X.data + j * n,
-                                mean[i], mean[j], &shares[0], n,
+                                mean[i], mean[j], &shares[0], n, &product,
                             )
                         else:
-                            product = _product(
+                            _product(
                                 <const double*>X.data + i * n, <const double*>X.data + j * n,
-                                mean[i], mean[j], &shares[0], n,
+                                mean[i], mean[j], &shares[0], n, &product,
                             )
                         self._add(i, j, product * factor[i] * factor[j])
                     stop = start

@@ -7,9 +7,8 @@ U2 = lambda2 * clip(z, 1).
 from libc.math cimport sqrt
 
 from core.dense cimport add_scaled, clear, copy
-from core.simd cimport unaliased, vectorised, vectorised_double
+from core.simd cimport inlined, unaliased, vectorised
 from fas.anderson cimport Anderson
-from fas.certificate cimport gap
 from fas.edges cimport Sparse, multiply
 from fas.graph_term cimport GraphTerm
 from fas.prox cimport clip, shrink_rows, soft_threshold
@@ -46,6 +45,8 @@ cdef struct Admm:
     double* l1_bounds
     double* scratch
     double* rhs  # of the W solve
+    double* base  # without Gram matrices, the W that the solve gives a correction to
+    double* base_rhs
     double* subgrad
     double* l1_shares
     double* lanes  # weights with each member's scores side by side, for products with S
@@ -73,6 +74,9 @@ cdef inline int allocate(Admm* admm) except -1 nogil:
     reserve(sub.space, &admm.l1_bounds, sub.stride)
     reserve(sub.space, &admm.scratch, sub.stride)
     reserve(sub.space, &admm.rhs, sub.cells)
+    if not sub.has_grams:
+        reserve(sub.space, &admm.base, sub.cells)
+        reserve_zeros(sub.space, &admm.base_rhs, sub.cells)
     reserve(sub.space, &admm.subgrad, sub.cells)
     reserve(sub.space, &admm.l1_shares, sub.cells)
     reserve_zeros(sub.space, &admm.lanes, sub.size * admm.graph.width)
@@ -84,7 +88,7 @@ cdef inline int allocate(Admm* admm) except -1 nogil:
     return reserve(sub.space, &admm.reflected, admm.row_cells)
 
 
-cdef inline void _to_lanes(Admm* admm, const double* W) noexcept nogil:
+cdef inline inlined _to_lanes(Admm* admm, const double* W) noexcept nogil:
     cdef Py_ssize_t j, k, width = admm.graph.width, stride = admm.sub.stride
     for k in range(admm.sub.loss.n_scores):
         for j in range(admm.sub.size):
@@ -110,7 +114,7 @@ cdef inline void _add_rho_S(Admm* admm, const double* W, double scale, double* o
         cell += count
 
 
-cdef inline void _add_transposed(
+cdef inline inlined _add_transposed(
     Admm* admm, const double* rows, double scale, unaliased out
 ) noexcept nogil:
     """out += scale * S.T @ rows"""
@@ -152,9 +156,12 @@ cdef inline void warm_start(Admm* admm) noexcept nogil:
     shrink(admm, a, admm.subgrad)
     add_scaled(a, -1, admm.subgrad, sub.cells)
     add_scaled(a, 1, sub.coef, sub.cells)
+    if not sub.has_grams:
+        copy(sub.point, sub.coef, sub.cells)
+        neg_grad_at(sub, sub.point, sub.neg_grad)
 
 
-cdef inline void _step_rows(
+cdef inline inlined _step_rows(
     Admm* admm, const double* W, unaliased z, unaliased reflected
 ) noexcept nogil:
     """Update R and U2 (Eq. 15 and 17). Soft thresholding leaves z - clip(z, 1)."""
@@ -172,13 +179,29 @@ cdef inline void _step_rows(
         cell += count
 
 
-cdef inline void _stay_near(Admm* admm, const double* near) noexcept nogil:
+cdef inline inlined _stay_near(Admm* admm, const double* near) noexcept nogil:
     """Add (dominant - S' diag(rho) S) @ near to the right side, which cancels the stand-in."""
     cdef Py_ssize_t j, k, stride = admm.sub.stride
     _add_rho_S(admm, near, -1, admm.reflected)
     for k in range(admm.sub.loss.n_scores):
         for j in range(stride):
             admm.rhs[k * stride + j] += admm.solve.dominant[j] * near[k * stride + j]
+
+
+cdef inline const double* _rebase(Admm* admm) noexcept nogil:
+    """Take the last W as the base, and return what then stands for X'Y in the right side.
+
+    Among collinear features Woodbury's identity loses digits that the gap needs. A correction
+    tends to zero, and so does its error.
+    """
+    cdef Subproblem* sub = admm.sub
+    cdef Py_ssize_t i, j, k
+    copy(admm.base, sub.point, sub.cells)
+    for k in range(sub.loss.n_scores):
+        for j in range(sub.size):
+            i = k * sub.stride + j
+            admm.base_rhs[i] = sub.neg_grad[i] - sub.point[i] / admm.solve.reciprocal[j]
+    return admm.base_rhs
 
 
 cdef inline vectorised iterate(Admm* admm, Py_ssize_t count) noexcept nogil:
@@ -192,7 +215,7 @@ cdef inline vectorised iterate(Admm* admm, Py_ssize_t count) noexcept nogil:
     cdef double* W = sub.point
     cdef double* rhs = admm.rhs
     cdef double* rho = admm.member_rho
-    cdef const double* correlations = sub.correlations
+    cdef const double* correlations = sub.correlations if sub.has_grams else _rebase(admm)
     shrink(admm, a, Q)
     for i in range(admm.row_cells):
         admm.reflected[i] = z[i] - 2 * clip(z[i], 1)
@@ -207,6 +230,8 @@ cdef inline vectorised iterate(Admm* admm, Py_ssize_t count) noexcept nogil:
                 _stay_near(admm, near)
             _add_transposed(admm, admm.reflected, sub.penalties.lambda2, rhs)
         solve_w(&admm.solve, sub, rhs, W)
+        if not sub.has_grams:
+            add_scaled(W, 1, admm.base, cells)
 
         # 2. Update Q by shrinkage (Eq. 13), and with it U1.
         for i in range(cells):
@@ -250,7 +275,7 @@ cdef inline void _share_l1(Admm* admm, Py_ssize_t j) noexcept nogil:
         admm.l1_shares[i] = shed / bound
 
 
-cdef inline vectorised_double full_objective(Admm* admm, double* W) noexcept nogil:
+cdef inline vectorised full_objective(Admm* admm, double* W, double* out) noexcept nogil:
     cdef Subproblem* sub = admm.sub
     cdef Py_ssize_t i, j, k, count, cell = 0
     cdef double graph_term = 0
@@ -265,15 +290,16 @@ cdef inline vectorised_double full_objective(Admm* admm, double* W) noexcept nog
         for j in range(sub.size):
             graph_term += admm.graph.l1[j] * abs(W[k * sub.stride + j])
     neg_grad_at(sub, W, admm.subgrad)
-    return objective(sub, W, admm.subgrad) + sub.penalties.lambda2 * graph_term
+    out[0] = objective(sub, W, admm.subgrad) + sub.penalties.lambda2 * graph_term
 
 
-cdef inline vectorised_double measure_gap(Admm* admm) noexcept nogil:
+cdef inline vectorised certify_iterate(Admm* admm) noexcept nogil:
     """Certify Q with the dual point of W. Leaves U2 / lambda2 in `reflected`."""
     cdef Subproblem* sub = admm.sub
     cdef Py_ssize_t i, j
     cdef double* z = admm.state + sub.cells
-    cdef double value = full_objective(admm, sub.coef)
+    cdef double value
+    full_objective(admm, sub.coef, &value)
     neg_grad_at(sub, sub.point, sub.neg_grad)
     copy(admm.subgrad, sub.neg_grad, sub.cells)
     if admm.row_cells:
@@ -284,4 +310,3 @@ cdef inline vectorised_double measure_gap(Admm* admm) noexcept nogil:
         if admm.graph.l1[j] > 0:
             _share_l1(admm, j)
     certify(sub, value, sub.point, sub.neg_grad, admm.subgrad)
-    return gap(&sub.certificate, sub.penalties)

@@ -3,9 +3,10 @@ from libc.math cimport INFINITY, sqrt
 
 from core.dense cimport copy
 from core.poll cimport count_flops
-from core.simd cimport unaliased, vectorised_double
-from fas.admm cimport Admm, allocate, full_objective, iterate, measure_gap, warm_start
+from core.simd cimport unaliased, vectorised
+from fas.admm cimport Admm, allocate, certify_iterate, full_objective, iterate, warm_start
 from fas.anderson cimport Anderson, extrapolate, last_result, next_change, record, restart
+from fas.certificate cimport gap
 from fas.graph_term cimport store_multipliers
 from fas.prox cimport row_norms
 from fas.rho cimport guess_rho, rebalance, review_rho, set_rho
@@ -27,14 +28,14 @@ cdef extern from *:
     const double LAST_REVIEW_RATE "0.2"  # the same, for a review that serves the next problem
 
 
-cdef inline vectorised_double _write_change(Admm* admm, unaliased change) noexcept nogil:
-    """How far the last run moved the state; returns the squared norm."""
+cdef inline vectorised _write_change(Admm* admm, unaliased change, double* squared) noexcept nogil:
+    """How far the last run moved the state, and the squared norm of that."""
     cdef Py_ssize_t i
     cdef double total = 0
     for i in range(admm.length):
         change[i] = (admm.state[i] - admm.before[i]) * admm.metric[i]
         total += change[i] * change[i]
-    return total
+    squared[0] = total
 
 
 cdef inline double _iteration_flops(Admm* admm) noexcept nogil:
@@ -66,7 +67,9 @@ cdef inline void clear_traces(Admm* admm) noexcept nogil:
                     trial[k * sub.stride + j] = 0
         if count == 0:
             return
-        value = INFINITY if count == tried else full_objective(admm, trial)
+        value = INFINITY
+        if count != tried:
+            full_objective(admm, trial, &value)
         if value <= sub.certificate.objective:
             sub.certificate.objective = value
             copy(sub.coef, trial, sub.cells)
@@ -101,11 +104,12 @@ cdef inline Py_ssize_t run_admm(Admm* admm, double tolerance, Py_ssize_t max_ite
         iterate(admm, count)
         done += count
         count_flops(&sub.space.poll, count * _iteration_flops(admm))
-        if not measure_gap(admm) > tolerance or done >= max_iter:
+        certify_iterate(admm)
+        if not gap(&sub.certificate, sub.penalties) > tolerance or done >= max_iter:
             break
 
         # 3. Plain ADMM never moves further than the time before. Undo a mix that made it.
-        change = _write_change(admm, next_change(history))
+        _write_change(admm, next_change(history), &change)
         if mixed and change > ALLOWED_GROWTH * last_change:
             copy(admm.state, last_result(history), admm.length)
             history.count, mixed = 0, False

@@ -3,7 +3,7 @@ from libc.math cimport INFINITY, log, sqrt
 
 from core.dense cimport Vectors, add_scaled, copy
 from core.poll cimport count_flops
-from core.simd cimport vectorised
+from core.simd cimport inlined, vectorised
 from fas.anderson cimport Anderson, extrapolate, last_result, next_change, record, restart
 from fas.certificate cimport gap
 from fas.subproblem cimport (
@@ -58,7 +58,7 @@ cdef inline double _solve_row(
     return r
 
 
-cdef inline void _sweep(
+cdef inline inlined _sweep(
     bint shared, Subproblem* sub, double* W, double* neg_grad, double* scratch
 ) noexcept nogil:
     """Minimise over each feature's weights in turn; `shared` if there is one pattern."""

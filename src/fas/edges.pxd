@@ -4,7 +4,7 @@ Here a feature's weights lie side by side, so that one vector instruction serves
 """
 from libc.string cimport memset
 
-from core.simd cimport ZERO_QUAD, quad, vectorised
+from core.simd cimport ZERO_QUAD, inlined, quad, vectorised
 
 cdef struct Sparse:
     int n_rows
@@ -29,7 +29,7 @@ cdef inline Py_ssize_t lane_count(Py_ssize_t n_scores) noexcept nogil:
     return (n_scores + 3) // 4 * 4
 
 
-cdef inline void _multiply_quads(
+cdef inline inlined _multiply_quads(
     bint both, bint pairs, const Sparse* S, const quad* W, Py_ssize_t step, quad* out
 ) noexcept nogil:
     """One quad of each row, or `both` of two; `pairs` if every row is an edge's two entries.
