@@ -1,5 +1,6 @@
 """Maps as clusters with atlas names, and the overlap of lesions."""
 
+import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -131,7 +132,6 @@ def test_lesion_maps_give_named_clusters_and_their_overlap(lesions, capsys):
     top = pd.read_csv("results/clusters.csv").iloc[0]
     assert (top.sign, top.voxels, top.volume_mm3) == ("negative", 8, 512)
     assert (top.x < 0, top.regions, top.model) == (True, "'=<b>Left 100%", "ridge")
-    assert "=<b>Left 100%" in capsys.readouterr().out
     page = Path("results/report.html").read_text("utf-8")
     assert "=&lt;b&gt;Left 100%" in page
     overlap = nibabel.load("results/map-overlap.nii.gz")
@@ -141,7 +141,7 @@ def test_lesion_maps_give_named_clusters_and_their_overlap(lesions, capsys):
     assert sum(name.endswith(".pdf") for name in files) == page.count("<img")
     assert all(any(fnmatchcase(name, pattern) for pattern in RESULT_FILES) for name in files)
     assert main(f"fit {STUDY} --model ridge --out model".split()) == 0
-    assert "in the map of ridge for 記憶" in capsys.readouterr().out
+    assert re.search(r"maps of ridge\n.*\n記憶 +1 +negative +8 ", capsys.readouterr().out)
 
 
 def test_names_for_images_need_their_label_image(lesions, capsys):

@@ -105,9 +105,31 @@ def test_evaluate_writes_what_the_library_computes(cohort, run):
     assert set(pd.read_csv("results/metrics.csv").model) == {"mtfl", "ridge"}
     top = pd.read_csv("results/biomarkers.csv").iloc[0]
     assert top.feature in cohort.biomarkers
-    assert top.feature in out
-    assert expected.summary("correlation").loc["mtfl", "ADAS"] in out
+    (row,) = re.findall(r"^ADAS  .*", out, re.MULTILINE)  # one table; the report has the rest
+    r = expected.metrics.query("model == 'mtfl' and score == 'ADAS' and metric == 'CC'")["mean"]
+    assert f"{r.item():.2f}" in row.split()
     assert "imulated" not in out + Path("results/report.html").read_text(encoding="utf-8")
+
+
+def test_a_score_with_two_observed_values_is_named_and_stops_nothing(cohort, run, no_report):
+    scores = pd.read_csv("scores.csv", index_col=0)
+    scores.assign(rare=pd.Series([3.5, 8.0], scores.index[:2])).to_csv("scores.csv")
+    status, _, err = run(f"evaluate {STUDY},rare {QUICK} --stability 0 --out results")
+    assert status == 0
+    assert "rare" in err
+    predicted = pd.read_csv("results/predictions.csv").predicted
+    assert predicted.notna().all()
+
+
+def test_few_groups_lower_the_folds_or_name_the_option(cohort, run, no_report):
+    scores = pd.read_csv("scores.csv")
+    scores.assign(family=scores.family % 4).fillna(20).to_csv("scores.csv", index=False)
+    line = f"evaluate {STUDY} --groups family --site none --models ridge --jobs 1 --out results"
+    status, _, err = run(line)
+    assert status == 1
+    assert "only 4 groups. Lower --folds" in err
+    assert run(f"{line} --folds 4 --permutations 19")[::2] == (0, "")
+    assert pd.read_csv("results/predictions.csv").fold.nunique() == 4
 
 
 def test_options_reach_the_analysis(cohort, run):

@@ -142,6 +142,14 @@ def test_ctrl_c_stops_a_fit(model):
     assert not hasattr(model, "intercept_")
 
 
+def test_a_blas_that_cannot_be_limited_changes_no_result(monkeypatch):
+    """threadpoolctl lists no pool for Apple's Accelerate."""
+    cohort = fasmtfl.make_cohort(60, 12, 2)
+    expected = fasmtfl.FASMTFLCV().fit(cohort.X, cohort.Y).coef_
+    monkeypatch.setattr(parallel, "_blas_pools", lambda per_thread: [])
+    np.testing.assert_allclose(fasmtfl.FASMTFLCV(n_jobs=2).fit(cohort.X, cohort.Y).coef_, expected)
+
+
 def test_blas_is_restored_when_another_thread_leaves_last():
     def counts():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

@@ -1,7 +1,9 @@
 """Tables as people save them give the clean result, or a message that names the cause."""
 
+import csv
 import io
 import signal
+import tracemalloc
 
 import numpy as np
 import openpyxl
@@ -141,6 +143,42 @@ def test_workbook_with_a_cover_sheet_and_an_offset_table(tmp_path):
     with pytest.raises(ValueError, match=r"several sheets.*book.xlsx#Data"):
         load_cohort(path, targets="y")
     assert load_cohort(f"{path}#Data Copy", targets="y").Y["y"].tolist() == [1, 29, 30]
+
+
+@pytest.fixture
+def sheet():
+    sheet = openpyxl.Workbook().active
+    for row in csv.reader(CLEAN.splitlines()):
+        sheet.append(row if row[0] == "id" else [row[0], *map(float, row[1:])])
+    return sheet
+
+
+def test_distant_formatted_cells_take_no_memory(sheet, tmp_path):
+    sheet["XFD1"].font = sheet["A200000"].font = openpyxl.styles.Font(bold=True)
+    sheet.parent.save(path := tmp_path / "book.xlsx")
+    tracemalloc.start()
+    cohort = load_cohort(path, targets="y")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(cohort.X, X_CLEAN)
+    assert peak < 2**24  # the rectangle that they span has three billion cells
+
+
+def test_a_distant_row_keeps_its_number_in_a_message(sheet, tmp_path):
+    for column, value in zip("BCD", [4.5, 2800, 25], strict=True):
+        sheet[f"{column}5000"] = value
+    sheet["A5001"], sheet["B5001"], sheet["C5001"], sheet["D5001"] = "c", 5.5, "absent", 27
+    sheet.parent.save(path := tmp_path / "book.xlsx")
+    with pytest.raises(ValueError, match=r"500[01]"):
+        load_cohort(path, targets="y")
+
+
+def test_a_sheet_of_scattered_cells_is_refused(sheet, tmp_path):
+    for step in range(1, 400):
+        sheet.cell(20 * step, 20 * step, 1.5)
+    sheet.parent.save(path := tmp_path / "book.xlsx")
+    with pytest.raises(ValueError, match="too scattered to be a table"):
+        load_cohort(path, targets="y")
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_every_result_has_the_names(capsys, first, atlas):
     assert main(f"{LINE} {QUICK} {atlas}".split()) == 0
     out = capsys.readouterr().out
     assert ("AAL_073 is Putamen_L" in out) == (first == "AAL_073")
-    assert "\nPutamen_L " in out
+    assert "Putamen_L" in Path("r/report.html").read_text("utf-8")
     for table in ("biomarkers", "stability", "correlations"):
         assert set(pd.read_csv(f"r/{table}.csv").feature) == {"Putamen_L", "Insula_L"}
     assert Path("r/figure-brain-regions_score.pdf").exists() == bool(atlas)

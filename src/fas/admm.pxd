@@ -188,7 +188,7 @@ cdef inline inlined _stay_near(Admm* admm, const double* near) noexcept nogil:
             admm.rhs[k * stride + j] += admm.solve.dominant[j] * near[k * stride + j]
 
 
-cdef inline const double* _rebase(Admm* admm) noexcept nogil:
+cdef inline double* _rebase(Admm* admm) noexcept nogil:
     """Take the last W as the base, and return what then stands for X'Y in the right side.
 
     Among collinear features Woodbury's identity loses digits that the gap needs. A correction
