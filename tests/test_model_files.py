@@ -20,7 +20,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, PredefinedSplit, RepeatedKFold
 
 import fasmtfl
-from fasmtfl import FASMTFL, KernelRidgeCV, StudyModel, load_model, save_model
+from fasmtfl import FASMTFL, FASMTFLCV, KernelRidgeCV, StudyModel, load_model, save_model
 from fasmtfl.core.estimator import ScoreRegressor
 from fasmtfl.core.stored import KINDS
 from fasmtfl.io.cohort import load_new_subjects
@@ -206,6 +206,14 @@ def test_positions_outside_the_columns_are_refused(tmp_path):
     model.function_.expansion.scaling.index[0] = 10**9
     save_model(model, tmp_path / "model")
     with pytest.raises(ValueError, match="'columns' of its scaling"):
+        load_model(tmp_path / "model")
+
+
+def test_an_unfitted_part_is_refused(tmp_path):
+    model = StudyModel("blend").fit(X, Y)
+    model.estimator_.linear_ = FASMTFLCV()
+    save_model(model, tmp_path / "model")
+    with pytest.raises(ValueError, match=r"'linear' of its BlendCV is not fitted"):
         load_model(tmp_path / "model")
 
 

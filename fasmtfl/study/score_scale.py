@@ -42,6 +42,10 @@ class ScoreScale(Stored, kind="score_scale"):
     steps: Annotated[Floats, Key("steps", "steps")]  # the usual values, if the score has such
     limits: Annotated[Floats, Key("limits", "two")]  # of a prediction
 
+    def __post_init__(self) -> None:
+        if len(self.bin_means) != len(self.knots) + 1:
+            raise ValueError("a score's bins do not fit its knots")
+
     @classmethod
     def fit(cls, y: Floats, predicted: Floats, units: Indices) -> Self:
         """From the observed scores and their out-of-fold predictions."""

@@ -95,6 +95,7 @@ def _attributes(cls: type, record: Record, sizes: Sizes) -> dict[str, Any]:
     required = {name for name, field in declared.items() if not field.key.optional}
     if absent := required - record.fields.keys():
         raise ValueError(f"its {record.kind} lacks the key {min(absent)!r}")
+    sizes["two"] = 2
     attributes = {}
     # Plain values come first, so that the records inside are held to the sizes which they give.
     names = [name for name in declared if name in record.fields]
@@ -102,6 +103,8 @@ def _attributes(cls: type, record: Record, sizes: Sizes) -> dict[str, Any]:
         field, value = declared[name], build(record.fields[name], sizes)
         if not _has_type(value, field.type):
             raise ValueError(f"the {name!r} of its {record.kind} is of the wrong type")
+        if isinstance(value, BaseEstimator) and not value.__sklearn_is_fitted__():
+            raise ValueError(f"the {name!r} of its {record.kind} is not fitted")
         if value is not None and not _fits(value, field.key, sizes, record.fields.get("flat")):
             raise ValueError(f"the {name!r} of its {record.kind} does not fit the other sizes")
         attributes[field.attribute] = value
