@@ -317,8 +317,8 @@ def _stability(
     selector = "fas" if isinstance(sparse, FASMTFLCV) and sparse.lambda2_ > 0 else "mtfl"
     ranked = False
     if isinstance(blend, BlendCV):
-        ranked = blend.weights_[:, blend.reads_ranks_].sum(axis=1).mean() > _MOSTLY_RANKS
-    return select_stable(study, settings, selector, n_subsamples, n_jobs, ranked=bool(ranked))
+        ranked = bool(blend.weights_[:, blend.reads_ranks_].sum(axis=1).mean() > _MOSTLY_RANKS)
+    return select_stable(study, settings, selector, n_subsamples, n_jobs, ranked=ranked)
 
 
 def _versus(evaluation: Evaluation, reference: str) -> pd.DataFrame | None:

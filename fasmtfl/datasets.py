@@ -222,7 +222,8 @@ def _standardize(values: Floats) -> Floats:
 
 def _mix(*terms: tuple[float, Any]) -> Floats:
     """A weighted sum of independent standard normal factors, itself standard normal."""
-    return sum(w * factor for w, factor in terms) / np.linalg.norm([w for w, _ in terms])
+    total: Any = sum(w * factor for w, factor in terms)
+    return total / np.linalg.norm([w for w, _ in terms])
 
 
 def _measures(rng: np.random.Generator, n: int, p: int) -> pd.DataFrame:

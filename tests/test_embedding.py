@@ -67,7 +67,8 @@ def test_pipelines_searches_and_pickle(model):
 def test_after_a_nilearn_masker(model):
     X, Y = cohort(p=27)
     images = [nibabel.Nifti1Image(row.reshape(3, 3, 3), np.eye(4)) for row in X]
-    masker = NiftiMasker(nibabel.Nifti1Image(np.ones((3, 3, 3), np.int8), np.eye(4)))
+    mask = nibabel.Nifti1Image(np.ones((3, 3, 3), np.int8), np.eye(4))
+    masker = NiftiMasker(mask, standardize=None)
     predicted = make_pipeline(masker, clone(model)).fit(images, Y).predict(images)
     assert_allclose(predicted, clone(model).fit(X, Y).predict(X), atol=1e-6)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
+from joblib.parallel import ThreadingBackend
 from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor
@@ -310,8 +311,11 @@ def test_a_study_model_is_a_model_of_a_grouped_evaluation(cohort, name):
 
 
 def test_a_backend_that_cannot_stream_results_works(cohort):
+    class Batched(ThreadingBackend):
+        supports_return_generator = False
+
     options = {"models": ["ridge"], **QUICK}
-    with parallel_config(backend="multiprocessing", n_jobs=2):
+    with parallel_config(backend=Batched(), n_jobs=2):
         found = evaluate(cohort.X, cohort.Y, **options)
     assert found.predictions.equals(evaluate(cohort.X, cohort.Y, **options).predictions)
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logit
+from scipy.optimize import root
+from scipy.special import expit, logit
 from site_inputs import QUICK, in_empty_folder, read, said, simulate  # noqa: F401
 from sklearn import metrics
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression
 
 from fasmtfl import (
     FASMTFL,
@@ -47,12 +48,13 @@ def expected_figures(y, predicted, score):
         "offset": (y - p).mean(),
     }
     if y.isin([0, 1]).all():
-        line = LogisticRegression(C=1e12, tol=1e-12).fit(logit(p.to_frame()), y)
+        terms = np.vander(logit(p), 2)
+        line = root(lambda line: (y - expit(terms @ line)) @ terms, [1, 0]).x
         found |= {"AUC": metrics.roc_auc_score(y, p), "Brier": metrics.brier_score_loss(y, p)}
     else:
-        line = LinearRegression().fit(p.to_frame(), y)
+        line = np.polyfit(p, y, 1)
         found["coverage"] = y.between(rows[f"{score}_lower"], rows[f"{score}_upper"]).mean()
-    return pd.Series(found | {"slope": line.coef_.item(), "intercept": line.intercept_.item()})
+    return pd.Series(found | {"slope": line[0], "intercept": line[1]})
 
 
 def assert_figures(table, column, Y, predicted):

@@ -40,7 +40,7 @@ def shared_weights(errors: Floats, counts: Floats, residuals: Floats) -> Penalty
     """
     axes = np.linalg.eigh(residuals @ residuals.T)[1].T
     squares = np.transpose([squared_norms(axes @ each) for each in errors.swapaxes(0, 1)])
-    count = counts.mean()
+    count = float(counts.mean())
     along = _log_likelihoods(squares[-1], count)
     across = _log_likelihoods(squares[:-1].sum(axis=0), count * (len(errors) - 1))
     return PenaltyWeights(
@@ -48,7 +48,7 @@ def shared_weights(errors: Floats, counts: Floats, residuals: Floats) -> Penalty
     )
 
 
-def _log_likelihoods(squares: Floats, count: Floats) -> Floats:
+def _log_likelihoods(squares: Floats, count: float) -> Floats:
     return -count / 2 * np.log(squares + _TINY)
 
 

@@ -18,7 +18,7 @@ _OF_VALUES, _OF_SQUARES = 1e-26, 1e-12
 
 def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """top / bottom, with NaN where the bottom is not positive."""
-    return np.divide(top, np.where(np.greater(bottom, 0), bottom, np.nan))
+    return np.divide(top, np.where(np.asarray(bottom) > 0, bottom, np.nan))
 
 
 class Agreement:

@@ -10,7 +10,7 @@ Mask = NDArray[np.bool_]
 Features = NDArray[np.float64] | NDArray[np.float32]
 
 
-def reciprocal(values: Floats) -> Floats:
+def reciprocal(values: Floats | np.float64) -> Floats:
     """1 / values, with zero for zero."""
     return 1 / np.where(values, values, np.inf)
 

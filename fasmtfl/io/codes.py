@@ -127,7 +127,7 @@ def rounded_ranges(names: Sequence[str], values: Floats) -> dict[str, list[float
     """Each column's plausible range by key, widened to one digit so that it is nobody's value."""
     extremes = np.clip([np.fmin.reduce(values), np.fmax.reduce(values)], -1e300, 1e300)
     ranges = _plausible_range(*extremes)
-    units = 10 ** np.floor(np.log10(np.maximum(np.abs(ranges), 1)))
+    units = 10 ** np.floor(np.log10(np.abs(ranges).clip(1)))
     outwards = np.array([-1, 1])
     rounded = outwards * np.ceil(outwards * ranges / units) * units
     return dict(zip(map(column_key, names), rounded.tolist(), strict=True))

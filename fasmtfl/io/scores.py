@@ -57,7 +57,7 @@ def read_scores(
 def require_values(columns: pd.DataFrame | Mapping[str, ArrayLike]) -> None:
     """Refuse a column without a value."""
     for name, values in columns.items():
-        if np.isnan(values).all():
+        if np.isnan(np.asarray(values)).all():
             raise ValueError(f"Column {name!r} has no values for the subjects who have features.")
 
 

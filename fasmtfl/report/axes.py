@@ -44,7 +44,7 @@ def label_rows(ax: Axes, names: Any) -> None:
 
 def signed_colours(values: ArrayLike) -> dict[str, Any]:
     """The `cmap` and `norm` that run from blue to red over these values, with zero white."""
-    limit = float(np.nanmax(np.abs(values), initial=0)) or 1.0
+    limit = float(np.nanmax(np.abs(np.asarray(values)), initial=0)) or 1.0
     return {"cmap": SIGNED, "norm": Normalize(-limit, limit)}
 
 

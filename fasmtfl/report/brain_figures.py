@@ -85,7 +85,7 @@ def _draw_voxels(
     values = found.values[: recipe.grid.mask.sum()]
     if not values.any():
         return
-    threshold = PATTERN_THRESHOLD * values.max() if found.kind == "stability" else 0
+    threshold = PATTERN_THRESHOLD * float(values.max()) if found.kind == "stability" else 0
     limit = None
     if found.model is not None:
         threshold = weight_threshold(values)

@@ -131,7 +131,7 @@ def _view(
     colours = np.where(painted[:, None] != 0, scale.to_rgba(painted)[:, :3], _SURFACE_GREY)
     on_border = (labels != labels[:, :1]).any(axis=1)
     shade = (0.62 + 0.38 * facing[seen]) * np.where(on_border, 0.85, 1)
-    flat = corners[seen, :, 1:] * [from_right, 1] + [offset, 0]
+    flat: Any = corners[seen, :, 1:] * [from_right, 1] + [offset, 0]
     return PolyCollection(
         flat, facecolors=colours * shade[:, None], linewidths=0, antialiased=False, rasterized=True
     )

@@ -38,7 +38,7 @@ def covariate_effects(study: Study) -> pd.DataFrame:
 
 def _regress(Z: Floats, y: Floats, units: Indices) -> Floats:
     scaled = standardized(Z)
-    projection, n_units = Projection(scaled.read_design()), units.max() + 1
+    projection, n_units = Projection(scaled.read_design()), int(units.max()) + 1
     inverse, (residuals,) = projection.inverse[1:], projection.residuals(y[None])
     is_own = np.abs(np.vecdot(inverse, projection.design.T[1:]) - 1) < _IDENTIFIED
     inflated = residuals / np.sqrt(np.maximum(1 - projection.leverages(), _LEAST_FREE))

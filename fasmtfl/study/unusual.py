@@ -106,7 +106,7 @@ def _rescaled(X: Features, low: Floats, high: Floats, reach: Floats) -> Mask:
             (is_far & is_factor).sum(axis=0),
             np.abs(values).max(axis=0),
         )
-    n_varying = np.isfinite(reach).sum()
+    n_varying = int(np.isfinite(reach).sum())
     # Most subjects are off in a column; or there are few, and they are off by a factor in several.
     for_most = far >= max(_FEWEST_ROWS, _MOST_ROWS * len(X))
     scaled = (low > 0) & (by_factor > _MOST_ROWS * len(X))

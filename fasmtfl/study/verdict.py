@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from fasmtfl.core.arrays import Floats
+from fasmtfl.core.arrays import Floats, Indices
 from fasmtfl.core.parallel import single_threaded_blas
 from fasmtfl.study.accuracy import WITHIN
 from fasmtfl.study.comparison import compare_models, holm
@@ -100,7 +100,7 @@ def judge(evaluation: Evaluation, permutation: PermutationTest | None = None) ->
     )
 
 
-def _test_people(evaluation: Evaluation, model: str) -> tuple[Evidence, Floats]:
+def _test_people(evaluation: Evaluation, model: str) -> tuple[Evidence, Indices]:
     rows = evaluation.study.complete_rows()
     study = evaluation.study.take(rows)
     added = evaluation.additions(model, BASELINE)[rows]

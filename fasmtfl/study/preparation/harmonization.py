@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from fasmtfl.core.arrays import Features, Floats, Indices, reciprocal
+from fasmtfl.core.arrays import Features, Floats, Indices, Mask, reciprocal
 from fasmtfl.core.chunks import column_chunks
 from fasmtfl.core.columns import standardized
 from fasmtfl.core.patterns import Projection
@@ -57,7 +57,7 @@ class Harmonization(Step, kind="harmonization"):
             # A feature that is constant at a site, as a rare lesion is, has no scale there.
             varies = (found[2] > 0).all(axis=0)
             varies[training.covariates] = False
-            cells = np.ix_(sites, varies)
+            cells = sites[:, None], np.flatnonzero(varies)
             shifts[cells], factors[cells] = _shrink(*found[..., varies])
         return cls(marks, kept, lines[0], lines[1:], shifts, factors)
 
@@ -76,7 +76,7 @@ class Harmonization(Step, kind="harmonization"):
 class _Regression:
     """Least squares of features on the sites and covariates. `members` is (sites, rows)."""
 
-    def __init__(self, members: Floats, Z: Features) -> None:
+    def __init__(self, members: Mask, Z: Features) -> None:
         self._members, self._Z = members.astype(np.float64), Z.astype(np.float64)
         scaled = standardized(np.column_stack([self._members[1:].T, self._Z]))
         inverse = Projection(scaled.read_design()).inverse[1:] * scaled.factor[:, None]

@@ -24,7 +24,7 @@ def observed_moments(X: Features) -> Moments:
         cells = X[:, part]
         # Measured from one of its own values, a constant column has exactly that for its mean.
         origin, counts = np.fmin.reduce(cells), np.maximum((~np.isnan(cells)).sum(axis=0), 1)
-        shifted = np.nan_to_num(np.subtract(cells, origin, dtype=np.float64))
+        shifted: Floats = np.nan_to_num(cells - np.asarray(origin, np.float64))
         shift, squares = shifted.sum(axis=0) / counts, np.einsum("ij,ij->j", shifted, shifted)
         moments.mean[part] = origin + shift
         moments.spread[part] = np.sqrt(np.maximum(squares / counts - shift**2, 0))
