@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,7 @@ def real_data():
     if "FASMTFL_DATA" not in os.environ:
         pytest.skip("FASMTFL_DATA is not set")
     return Path(os.environ["FASMTFL_DATA"])
+
+
+# A shell's background job starts with Ctrl-C ignored, and the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
