@@ -1,6 +1,6 @@
 """The real prediction tasks on which the blend is judged, and their folds.
 
-The blend was designed on the tasks of the `DESIGN` cohorts, but for one choice: see docs/blend.md.
+The blend was designed on the `DESIGN` cohorts; docs/measurements.md has the exceptions.
 """
 
 import os

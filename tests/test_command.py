@@ -78,7 +78,7 @@ def test_every_model_and_option_is_offered_and_documented():
 
 
 def test_the_manuals_commands_parse():
-    pages = [path.read_text(encoding="utf-8") for path in MANUAL.glob("*.md")]
+    pages = [path.read_text(encoding="utf-8") for path in MANUAL.rglob("*.md")]
     blocks = re.findall(r"```sh\n(.*?)```", "".join(pages).replace("\\\n", ""), re.DOTALL)
     lines = re.findall(r"^fasmtfl (.*)", "".join(blocks), re.MULTILINE)
     used = {parse(shlex.split(line, comments=True)).command for line in lines}

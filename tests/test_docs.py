@@ -8,7 +8,7 @@ import pytest
 import fasmtfl
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))]
 
@@ -32,5 +32,6 @@ def test_links_resolve(page):
 
 
 def test_the_reference_lists_every_public_name():
-    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    pages = ("reference.md", "report.md")  # the second has the plots
+    reference = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages)
     assert [name for name in fasmtfl.__all__ if f"`{name}" not in reference] == []
